@@ -1,0 +1,171 @@
+#include "endprompt/base/file.h"
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "endprompt/base/error.h"
+
+namespace endprompt {
+namespace {
+
+[[noreturn]] void fail(const fs::path& path, std::string_view action) {
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(),
+                          fmt::format("{}: cannot {}", path.string(), action));
+}
+
+int open_descriptor(const fs::path& path, int flags) {
+  const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor >= 0) return descriptor;
+  if (errno == ENOSPC || errno == EDQUOT) fail(path, "create");
+  throw InputError("{}: {}", path.string(), std::strerror(errno));
+}
+
+/// The hidden sibling in which `path` is prepared.
+fs::path beside(const fs::path& path, std::string_view suffix) {
+  return path.parent_path() / fmt::format(".{}.{}", path.filename().string(), suffix);
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail(to, "move into place");
+  File::open(fs::absolute(to).parent_path()).sync();
+}
+
+fs::path vacant_folder(const fs::path& path) {
+  if (fs::exists(path) && !(fs::is_directory(path) && fs::is_empty(path))) {
+    throw InputError("{}: already exists; choose a new or empty folder", path.string());
+  }
+  fs::path resolved = fs::weakly_canonical(fs::absolute(path));
+  if (!resolved.has_filename()) resolved = resolved.parent_path();
+  make_folder(resolved.parent_path());
+  return resolved;
+}
+
+}  // namespace
+
+File File::open(const fs::path& path) { return {path, open_descriptor(path, O_RDONLY)}; }
+
+File File::create(const fs::path& path) {
+  return {path, open_descriptor(path, O_RDWR | O_CREAT | O_TRUNC)};
+}
+
+File File::append(const fs::path& path) {
+  return {path, open_descriptor(path, O_RDWR | O_CREAT | O_APPEND)};
+}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+int64_t File::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) fail(path_, "read the size");
+  return status.st_size;
+}
+
+void File::read_at(int64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = ::pread(descriptor_, out.data(), out.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw InputError("{}: {}", path_.string(), std::strerror(errno));
+    if (count == 0) throw InputError("{}: cut off at byte {}", path_.string(), offset);
+    out = out.subspan(count);
+    offset += count;
+  }
+}
+
+void File::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail(path_, "write");
+    bytes = bytes.subspan(count);
+  }
+}
+
+void File::sync() {
+  if (::fsync(descriptor_) != 0) fail(path_, "write");
+}
+
+void File::lock() {
+  while (::flock(descriptor_, LOCK_EX) != 0) {
+    if (errno != EINTR) fail(path_, "lock");
+  }
+}
+
+bool File::try_lock() {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) fail(path_, "lock");
+  return false;
+}
+
+MappedFile::MappedFile(const File& file) {
+  const auto size = static_cast<size_t>(file.size());
+  if (size == 0) return;
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor_, 0);
+  if (address == MAP_FAILED) fail(file.path(), "map");
+  bytes_ = {static_cast<std::byte*>(address), size};
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+void MappedFile::release_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+
+std::string read_file(const fs::path& path) {
+  if (fs::is_directory(path)) throw InputError("{}: is a folder, not a file", path.string());
+  const File file = File::open(path);
+  std::string contents(file.size(), '\0');
+  file.read_at(0, std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  File staged = File::create(beside(path, "partial"));
+  staged.write(contents);
+  staged.sync();
+  rename_durably(staged.path(), path);
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw InputError("{}: cannot create the folder: {}", path.string(), error.message());
+}
+
+StagedFolder::StagedFolder(const fs::path& destination)
+    : destination_(vacant_folder(destination)),
+      staging_(beside(destination_, "partial")),
+      lock_(File::append(beside(destination_, "lock"))) {
+  if (!lock_.try_lock()) throw InputError("{}: another job is writing it", destination.string());
+  fs::remove_all(staging_);  // With the lock ours, only a killed writer can have left this.
+  make_folder(staging_);
+}
+
+StagedFolder::~StagedFolder() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+  fs::remove(lock_.path(), ignored);
+}
+
+void StagedFolder::publish() {
+  for (const auto& entry : fs::recursive_directory_iterator(staging_)) File::open(entry).sync();
+  File::open(staging_).sync();
+  rename_durably(staging_, destination_);
+}
+
+}  // namespace endprompt
