@@ -1,0 +1,22 @@
+# Defines endprompt_libtorch from the torch wheel in .venv, or from TORCH_ROOT.
+#
+# The libraries are imported by hand because find_package(Torch) on a CUDA wheel demands nvcc and
+# discards CMAKE_CUDA_ARCHITECTURES.
+
+file(GLOB venv_torch ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/torch)
+set(TORCH_ROOT "${venv_torch}" CACHE PATH "LibTorch: the folder that holds include/ATen and lib/")
+if(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cpu.so)
+  message(FATAL_ERROR "No LibTorch in '${TORCH_ROOT}': run scripts/setup.sh, or set TORCH_ROOT")
+endif()
+
+# LibTorch bundles an fmt that spdlog does not compile against. A folder that holds only the
+# system's fmt comes first on the include path, so that every file sees the same one.
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/system_fmt)
+file(CREATE_LINK ${FMT_INCLUDE_DIR}/fmt ${PROJECT_BINARY_DIR}/system_fmt/fmt SYMBOLIC)
+
+add_library(endprompt_libtorch INTERFACE)
+target_include_directories(endprompt_libtorch SYSTEM INTERFACE
+  ${PROJECT_BINARY_DIR}/system_fmt ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+target_link_libraries(endprompt_libtorch INTERFACE
+  ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)

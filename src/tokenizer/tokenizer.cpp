@@ -1,0 +1,1 @@
+#include "endprompt/tokenizer/tokenizer.h"
