@@ -31,7 +31,7 @@ std::string random_text(std::mt19937& random) {
 
 /// Streams random texts in random helpings, which may end inside a character.
 void expect_exact_cuts(const Tokenizer& tokenizer) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   int cuts = 0;
   for (int trial = 0; trial < 500; ++trial) {
     const std::string text = random_text(random);
