@@ -13,7 +13,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 include(cmake/Dependencies.cmake)
 include(cmake/LibTorch.cmake)
@@ -21,6 +21,40 @@ include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 
 endprompt_layer(base USES spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig::xxhash
-                          OpenMP::OpenMP_CXX)
-endprompt_layer(tokenizer USES endprompt_base PkgConfig::pcre2 PkgConfig::utf8proc
-                               PkgConfig::sentencepiece)
+                          PkgConfig::utf8proc OpenMP::OpenMP_CXX)
+endprompt_layer(config USES endprompt_base PkgConfig::yaml)
+endprompt_layer(tokenizer USES endprompt_base PkgConfig::pcre2 PkgConfig::sentencepiece)
+endprompt_layer(data USES endprompt_config endprompt_tokenizer)
+endprompt_layer(hf USES endprompt_config endprompt_libtorch_headers)
+
+# Hub downloads run in the environment that LibTorch came from.
+cmake_path(SET build_python NORMALIZE ${TORCH_ROOT}/../../../../bin/python3)
+set_property(SOURCE src/hf/hub.cpp
+             PROPERTY COMPILE_DEFINITIONS ENDPROMPT_BUILD_PYTHON="${build_python}")
+
+endprompt_layer(ops USES endprompt_config endprompt_libtorch)
+# Neither flag changes a result. Without them, GCC vectorises no loop with sqrtf, expf or a select.
+target_compile_options(endprompt_ops PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
+if(ENDPROMPT_HAS_CUDA)
+  target_sources(endprompt_ops PRIVATE src/ops/cuda/launch.cu src/ops/cuda/runtime.cpp)
+  target_link_libraries(endprompt_ops PUBLIC endprompt_libtorch_cuda)
+  target_compile_options(endprompt_ops PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Werror=all-warnings;-Xptxas=-warn-spills,-warn-lmem-usage>")
+endif()
+
+endprompt_layer(model USES endprompt_hf endprompt_ops)
+
+endprompt_layer(distributed USES endprompt_model)
+target_compile_definitions(endprompt_distributed PRIVATE USE_DISTRIBUTED USE_C10D_GLOO)
+if(ENDPROMPT_HAS_CUDA)
+  target_sources(endprompt_distributed PRIVATE src/distributed/cuda/nccl.cpp)
+  target_link_libraries(endprompt_distributed PRIVATE endprompt_nccl)
+endif()
+
+endprompt_layer(train USES endprompt_data endprompt_distributed)
+configure_file(cmake/version.h.in generated/endprompt/version.h)
+target_include_directories(endprompt_train PUBLIC ${PROJECT_BINARY_DIR}/generated)
+
+add_executable(endprompt apps/main.cpp apps/commands.cpp)
+target_link_libraries(endprompt PRIVATE endprompt_train CLI11::CLI11)

@@ -34,3 +34,10 @@ target_include_directories(endprompt_libtorch_cuda SYSTEM INTERFACE
 target_link_libraries(endprompt_libtorch_cuda INTERFACE
   "-Wl,--push-state,--no-as-needed" ${TORCH_ROOT}/lib/libtorch_cuda.so "-Wl,--pop-state"
   ${TORCH_ROOT}/lib/libc10_cuda.so ${wheel_cudart})
+
+# NCCL is the wheel's too. The toolkit's nccl.h compiles, and then corrupts the heap.
+cmake_path(SET wheel_nccl NORMALIZE ${TORCH_ROOT}/../nvidia/nccl)
+add_library(endprompt_nccl INTERFACE)
+target_compile_definitions(endprompt_nccl INTERFACE USE_C10D_NCCL USE_NCCL)
+target_compile_options(endprompt_nccl INTERFACE "SHELL:-include ${wheel_nccl}/include/nccl.h")
+target_link_libraries(endprompt_nccl INTERFACE ${wheel_nccl}/lib/libnccl.so.2)

@@ -15,8 +15,10 @@ find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/system_fmt)
 file(CREATE_LINK ${FMT_INCLUDE_DIR}/fmt ${PROJECT_BINARY_DIR}/system_fmt/fmt SYMBOLIC)
 
-add_library(endprompt_libtorch INTERFACE)
-target_include_directories(endprompt_libtorch SYSTEM INTERFACE
+add_library(endprompt_libtorch_headers INTERFACE)
+target_include_directories(endprompt_libtorch_headers SYSTEM INTERFACE
   ${PROJECT_BINARY_DIR}/system_fmt ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
-target_link_libraries(endprompt_libtorch INTERFACE
+
+add_library(endprompt_libtorch INTERFACE)
+target_link_libraries(endprompt_libtorch INTERFACE endprompt_libtorch_headers
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)

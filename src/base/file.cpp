@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "endprompt/base/error.h"
+#include "endprompt/base/text.h"
 
 namespace endprompt {
 namespace {
@@ -98,16 +99,33 @@ void File::sync() {
   if (::fsync(descriptor_) != 0) fail(path_, "write");
 }
 
-void File::lock() {
-  while (::flock(descriptor_, LOCK_EX) != 0) {
-    if (errno != EINTR) fail(path_, "lock");
+std::optional<LockFile> LockFile::acquire(const fs::path& path, int flags) {
+  while (true) {
+    File file = File::append(path);
+    if (::flock(file.descriptor_, LOCK_EX | flags) != 0) {
+      if (errno == EWOULDBLOCK) return std::nullopt;
+      if (errno != EINTR) fail(path, "lock");
+      continue;
+    }
+    // A holder removes the file as it leaves, and a lock on a removed file excludes nobody.
+    struct stat locked {};
+    struct stat named {};
+    if (::fstat(file.descriptor_, &locked) == 0 && ::stat(path.c_str(), &named) == 0 &&
+        locked.st_ino == named.st_ino) {
+      return LockFile(std::move(file));
+    }
   }
 }
 
-bool File::try_lock() {
-  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
-  if (errno != EWOULDBLOCK) fail(path_, "lock");
-  return false;
+LockFile LockFile::wait_for(const fs::path& path) { return acquire(path, 0).value(); }
+
+LockFile LockFile::take(const fs::path& path, const fs::path& guarded) {
+  if (auto lock = acquire(path, LOCK_NB)) return std::move(*lock);
+  throw InputError("{}: another job is using it", guarded.string());
+}
+
+LockFile::~LockFile() {
+  if (file_.descriptor_ >= 0) ::unlink(file_.path().c_str());
 }
 
 MappedFile::MappedFile(const File& file) {
@@ -126,6 +144,8 @@ MappedFile::~MappedFile() {
 
 void MappedFile::release_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
 
+std::string extension_of(const fs::path& path) { return lower_case(path.extension()); }
+
 std::string read_file(const fs::path& path) {
   if (fs::is_directory(path)) throw InputError("{}: is a folder, not a file", path.string());
   const File file = File::open(path);
@@ -135,10 +155,9 @@ std::string read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view contents) {
-  File staged = File::create(beside(path, "partial"));
-  staged.write(contents);
-  staged.sync();
-  rename_durably(staged.path(), path);
+  StagedFile staged(path);
+  staged.file().write(contents);
+  staged.publish();
 }
 
 void make_folder(const fs::path& path) {
@@ -147,11 +166,20 @@ void make_folder(const fs::path& path) {
   if (error) throw InputError("{}: cannot create the folder: {}", path.string(), error.message());
 }
 
+StagedFile::StagedFile(const fs::path& destination)
+    : destination_(destination), file_(File::create(beside(destination, "partial"))) {}
+
+StagedFile::~StagedFile() { ::unlink(file_.path().c_str()); }
+
+void StagedFile::publish() {
+  file_.sync();
+  rename_durably(file_.path(), destination_);
+}
+
 StagedFolder::StagedFolder(const fs::path& destination)
     : destination_(vacant_folder(destination)),
       staging_(beside(destination_, "partial")),
-      lock_(File::append(beside(destination_, "lock"))) {
-  if (!lock_.try_lock()) throw InputError("{}: another job is writing it", destination.string());
+      lock_(LockFile::take(beside(destination_, "lock"), destination)) {
   fs::remove_all(staging_);  // With the lock ours, only a killed writer can have left this.
   make_folder(staging_);
 }
@@ -159,7 +187,6 @@ StagedFolder::StagedFolder(const fs::path& destination)
 StagedFolder::~StagedFolder() {
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
-  fs::remove(lock_.path(), ignored);
 }
 
 void StagedFolder::publish() {

@@ -2,6 +2,8 @@
 
 #include <exception>
 
+#include <omp.h>
+
 namespace endprompt {
 
 void parallel_tasks(int64_t count, const std::function<void(int64_t)>& task) {
@@ -21,5 +23,9 @@ void parallel_tasks(int64_t count, const std::function<void(int64_t)>& task) {
   }
   if (first_error) std::rethrow_exception(first_error);
 }
+
+AllCores::AllCores() : share_(omp_get_max_threads()) { omp_set_num_threads(omp_get_num_procs()); }
+
+AllCores::~AllCores() { omp_set_num_threads(share_); }
 
 }  // namespace endprompt

@@ -88,7 +88,7 @@ Tokenizer::Tokenizer(const fs::path& folder) : impl_(std::make_unique<Impl>()) {
   const fs::path file = tokenizer_file(folder);
   const std::string contents = read_file(file);
   const Json settings = read_json_if_present(folder / "tokenizer_config.json");
-  const SentencePieceOptions options{.add_bos = member(settings, "add_bos_token") == true,
+  const SentencePieceOptions options{.add_bos = member(settings, "add_bos_token") != false,
                                      .legacy = member(settings, "legacy") == true};
   impl_->backend = read_backend(file, contents, options);
   impl_->eos = find_eos(folder, *impl_->backend);

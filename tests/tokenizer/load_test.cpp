@@ -99,7 +99,8 @@ TEST(Bos, ComesFromThePostProcessorAloneWhenThereIsATokenizerJson) {
 
 TEST(Bos, ComesFromTheSettingsForSentencePiece) {
   const std::string model = sentencepiece_model();
-  EXPECT_EQ(load_file("tokenizer.model", model).bos(), std::nullopt);
+  EXPECT_EQ(load_file("tokenizer.model", model).bos(), kBos);
+  EXPECT_EQ(load_file("tokenizer.model", model, R"({"add_bos_token": false})").bos(), std::nullopt);
   EXPECT_EQ(load_file("tokenizer.model", model, R"({"add_bos_token": true})").bos(), kBos);
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include <fmt/core.h>
@@ -15,5 +17,17 @@ class InputError : public std::runtime_error {
   explicit InputError(fmt::format_string<Args...> message, Args&&... args)
       : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
 };
+
+enum ExitCode : uint8_t { kSuccess = 0, kFailure = 1, kBadInput = 2, kResumable = 75 };
+
+inline ExitCode exit_code_of(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailure;
+}
+
+/// LibTorch follows its messages with a stack trace.
+inline std::string first_line_of(const std::exception& error) {
+  const std::string message = error.what();
+  return message.substr(0, message.find('\n'));
+}
 
 }  // namespace endprompt

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,16 +35,32 @@ class File {
   /// Returns once the contents are on disk.
   void sync();
 
-  /// Advisory exclusive locks. The kernel drops them when the process ends, however it ends.
-  void lock();
-  [[nodiscard]] bool try_lock();
-
  private:
+  friend class LockFile;
   friend class MappedFile;
   File(fs::path path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
 
   fs::path path_;
   int descriptor_;
+};
+
+/// An exclusive lock among processes. The kernel drops it when its holder ends, however it ends,
+/// so a file that a killed job left behind locks nothing.
+class LockFile {
+ public:
+  static LockFile wait_for(const fs::path& path);
+  /// Refuses, naming `guarded`, if another process holds the lock.
+  static LockFile take(const fs::path& path, const fs::path& guarded);
+
+  LockFile(LockFile&&) noexcept = default;
+  LockFile& operator=(LockFile&&) = delete;
+  ~LockFile();
+
+ private:
+  explicit LockFile(File file) : file_(std::move(file)) {}
+  static std::optional<LockFile> acquire(const fs::path& path, int flags);
+
+  File file_;
 };
 
 /// A whole file, mapped read-only.
@@ -62,6 +79,9 @@ class MappedFile {
   std::span<std::byte> bytes_;
 };
 
+/// The extension in lower case, with its dot.
+std::string extension_of(const fs::path& path);
+
 std::string read_file(const fs::path& path);
 
 /// Replaces the file atomically: a reader, or a crash, sees the old contents or the new.
@@ -69,6 +89,21 @@ void write_file(const fs::path& path, std::string_view contents);
 
 /// Creates a folder and its parents, or says why it cannot be done.
 void make_folder(const fs::path& path);
+
+/// A file that is written beside its destination and replaces it whole or not at all.
+class StagedFile {
+ public:
+  explicit StagedFile(const fs::path& destination);
+  /// Removes what was written, unless it was published.
+  ~StagedFile();
+
+  File& file() { return file_; }
+  void publish();
+
+ private:
+  fs::path destination_;
+  File file_;
+};
 
 /// A folder that is filled beside its destination and appears there whole or not at all.
 class StagedFolder {
@@ -87,7 +122,7 @@ class StagedFolder {
  private:
   fs::path destination_;
   fs::path staging_;
-  File lock_;
+  LockFile lock_;
 };
 
 }  // namespace endprompt

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace endprompt {
+
+/// An environment variable, if it is set and not empty.
+std::optional<std::string> environment(const char* name);
+
+/// $XDG_CACHE_HOME, or ~/.cache.
+std::filesystem::path user_cache_folder();
+
+/// A null-terminated list for exec, which points into `strings`.
+std::vector<char*> c_strings(std::vector<std::string>& strings);
+
+struct ProgramResult {
+  bool succeeded = false;
+  std::string output;
+};
+
+/// Runs a program, with no shell in between, and captures its stdout. Its stderr is ours.
+ProgramResult run_program(std::vector<std::string> arguments);
+
+}  // namespace endprompt

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+
+namespace endprompt {
+
+inline constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGUSR1};
+
+/// From now on a stop signal ends the process at once, with the exit code of a resumable run.
+void exit_on_stop_signal();
+
+/// From now on a stop signal is only noted. A second Ctrl-C still ends the process at once.
+void note_stop_signals();
+bool stop_was_requested();
+
+/// Holds stop signals back from this thread and the programs it starts, until `note_stop_signals`.
+sigset_t block_stop_signals();
+
+}  // namespace endprompt

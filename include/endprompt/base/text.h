@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace endprompt {
+
+/// Refuses text that is not UTF-8 or holds a NUL byte, as UTF-16 and binary files do. The error
+/// names `origin` and the line, counted from `first_line`.
+void require_utf8(std::string_view text, std::string_view origin, int64_t first_line = 1);
+
+/// Lowers ASCII letters only.
+std::string lower_case(std::string text);
+
+/// The candidate that is the fewest single-character edits away from `word`.
+std::string nearest(std::string_view word, std::span<const std::string> candidates);
+
+/// "812 MiB", "61.3 GiB".
+std::string format_bytes(int64_t bytes);
+/// "42s", "3m05s", "14h30m".
+std::string format_duration(double seconds);
+
+}  // namespace endprompt

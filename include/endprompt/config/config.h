@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace endprompt {
+
+enum class DeviceKind : uint8_t { kCpu, kCuda };
+enum class Precision : uint8_t { kFp32, kBf16 };
+enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta };
+enum class Method : uint8_t { kEndPrompt };
+enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
+enum class Sharding : uint8_t { kGradients, kParameters };
+enum class ReduceEvery : uint8_t { kStep, kMicroBatch };
+
+/// A setting that is `auto`, and so empty, until something resolves it.
+template <typename T>
+using Auto = std::optional<T>;
+
+/// A run's settings. Each one's name, default, check and help are in src/config/keys.cpp.
+struct Config {
+  std::string model;
+  std::string output;
+  int64_t seed{};
+  Auto<DeviceKind> device;
+
+  struct Data {
+    std::vector<std::string> files;
+    std::string text_field;
+    Auto<int64_t> sequence_length;
+    bool shuffle{};
+    int64_t min_document_tokens{};
+    Auto<std::string> cache_dir;
+  } data;
+
+  struct Context {
+    int64_t target_length{};
+    Auto<RopeRule> rope;
+    Auto<double> factor;
+    std::optional<double> rope_theta;
+    Method method{};
+    std::vector<std::string> end_prompts;
+    double end_prompt_weight{};
+  } context;
+
+  struct Train {
+    // Exactly one of these three is set.
+    std::optional<double> epochs;
+    std::optional<int64_t> steps;
+    std::optional<int64_t> tokens;
+
+    int64_t batch_size{};
+    Auto<int64_t> micro_batch_size;
+    double learning_rate{};
+    int64_t warmup_steps{};
+    Schedule schedule{};
+    double weight_decay{};
+    double max_grad_norm{};
+    Auto<Precision> precision;
+    Auto<int64_t> recompute;  ///< A number of blocks, which may exceed the model's.
+    Auto<Precision> state;
+    Auto<Sharding> sharding;
+    Auto<ReduceEvery> reduce_every;
+    bool overlap{};
+    int64_t timeout_seconds{};
+  } train;
+
+  struct Checkpoint {
+    int64_t every_steps{};
+    int64_t keep{};
+    int64_t timeout_seconds{};
+  } checkpoint;
+};
+
+/// Reads a JSON or YAML file, applies `key=value` overrides in order, and checks every key.
+Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides = {});
+
+/// Every key's value, by its dotted name.
+std::map<std::string, nlohmann::json> settings_of(const Config& config);
+
+/// Every key, as a document that reads back to the same settings.
+nlohmann::json to_json(const Config& config);
+Config config_from_json(const nlohmann::json& document, const std::string& origin);
+
+/// A Markdown table of every key with its default and help.
+std::string config_reference();
+
+}  // namespace endprompt

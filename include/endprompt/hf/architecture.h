@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "endprompt/hf/rope.h"
+
+namespace endprompt::hf {
+
+/// What config.json says about a LLaMA-family decoder.
+struct Architecture {
+  int64_t vocab_size = 0;
+  int64_t hidden_size = 0;
+  int64_t intermediate_size = 0;
+  int64_t blocks = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_dim = 0;
+  double norm_epsilon = 0;
+  bool tied_embeddings = false;
+  bool qkv_bias = false;  ///< Qwen2
+  bool qk_norm = false;   ///< Qwen3
+
+  int64_t window = 0;  ///< The context length that the model advertises.
+  Rope rope;
+  /// What the base model limits its attention to, or 0. An extended model has no such limit.
+  int64_t sliding_window = 0;
+
+  int64_t qkv_width() const { return (heads + 2 * kv_heads) * head_dim; }
+};
+
+/// Reads `folder`/config.json, and refuses anything that the decoder would not compute exactly.
+Architecture read_architecture(const std::filesystem::path& folder);
+
+}  // namespace endprompt::hf

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "endprompt/hf/architecture.h"
+#include "endprompt/hf/safetensors.h"
+#include "endprompt/hf/tensor_source.h"
+
+namespace endprompt::hf {
+
+/// What travels with a model beside config.json and its weights, as glob patterns.
+inline constexpr std::array kCompanions{"tokenizer.json",
+                                        "tokenizer.model",
+                                        "tokenizer_config.json",
+                                        "special_tokens_map.json",
+                                        "added_tokens.json",
+                                        "vocab.json",
+                                        "merges.txt",
+                                        "chat_template.*",
+                                        "additional_chat_templates/*.jinja",
+                                        "generation_config.json",
+                                        "LICENSE*",
+                                        "NOTICE*",
+                                        "USE_POLICY*"};
+
+/// A model's files other than its weights, by relative path.
+using ModelFiles = std::map<std::string, std::string>;
+
+/// The files of the model in `folder`, rewritten for the window and RoPE of `extended`.
+ModelFiles read_model_files(const fs::path& folder, const Architecture& extended);
+void write_model_files(const ModelFiles& files, const fs::path& folder);
+
+struct ExportOptions {
+  Dtype dtype = Dtype::kBf16;
+  int64_t shard_bytes = 5'000'000'000;
+  std::string model_card;
+};
+
+/// Writes the model that `description` (config.json and its companions) and `weights` make up as a
+/// Hugging Face folder, which appears whole or not at all. Weights pass through in small pieces.
+void export_model(const fs::path& description, const TensorSource& weights,
+                  const ExportOptions& options, const fs::path& destination);
+
+}  // namespace endprompt::hf

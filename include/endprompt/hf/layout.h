@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "endprompt/base/math.h"
+#include "endprompt/hf/architecture.h"
+
+namespace endprompt::hf {
+
+inline constexpr const char* kEmbeddingName = "model.embed_tokens.weight";
+inline constexpr const char* kHeadName = "lm_head.weight";
+
+/// A tensor under its Hugging Face name, and where it lies in its unit's flat buffer.
+struct Slot {
+  std::string name;
+  std::vector<int64_t> shape;
+  Range range;
+};
+
+/// Tensors that are used together and share one flat buffer, with no gaps. Q, K and V are adjacent,
+/// and so are gate and up, so each group is one matrix. Matrices come before vectors.
+struct Unit {
+  std::vector<Slot> slots;
+
+  int64_t size() const { return slots.back().range.end; }
+  /// How many leading elements belong to matrices.
+  int64_t matrix_size() const;
+  /// The slot whose name ends in `suffix`, or null.
+  const Slot* find(std::string_view suffix) const;
+};
+
+/// A model's units, in the order of the forward pass: the embedding, each block, and the head,
+/// which is the final norm and, unless it is tied to the embedding, the output matrix.
+using Layout = std::vector<Unit>;
+
+Layout layout_of(const Architecture& model);
+int64_t parameter_count(const Layout& layout);
+
+}  // namespace endprompt::hf

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "endprompt/hf/layout.h"
+#include "endprompt/ops/attention.h"
+#include "endprompt/ops/fused.h"
+
+namespace endprompt {
+
+/// The residual stream [tokens, hidden] is `latest + earlier`. The next norm does the addition, in
+/// place in `latest`. `earlier` is undefined where there is nothing to add.
+struct Residual {
+  at::Tensor latest;
+  at::Tensor earlier = {};
+};
+
+/// What a forward pass shares among its blocks. Its tokens are `samples` sequences of one length.
+struct Pass {
+  int64_t samples = 1;
+  ops::Rotation rotation;
+  /// Inference replaces this with attention over a KV cache.
+  std::function<ops::Attended(int64_t block, const ops::Qkv&)> attend =
+      [](int64_t /*block*/, const ops::Qkv& inputs) { return ops::attention(inputs); };
+};
+
+/// What a block's backward needs. The norms' and SwiGLU's outputs are not among them: the backward
+/// kernels read their inputs anyway, and write them again in passing.
+struct Activations {
+  at::Tensor input;
+  at::Tensor qkv;
+  ops::Attended attended;
+  at::Tensor middle;  ///< The residual stream after attention.
+  at::Tensor gate_up;
+};
+
+/// One transformer block, as views of a flat buffer.
+class Block {
+ public:
+  Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index, const at::Tensor& flat);
+
+  /// All of the forward pass but its last product, which recomputation can do without.
+  Activations activate(const Residual& stream, const Pass& pass) const;
+  Residual finish(const Activations& activations) const;
+
+  /// From the gradient of the block's output to that of its input. The weights' gradients are added
+  /// to `flat_gradient`, which is fp32 and laid out like the weights.
+  at::Tensor backward(Activations activations, const Pass& pass, const at::Tensor& gradient,
+                      const at::Tensor& flat_gradient) const;
+
+ private:
+  struct Views {
+    Views(const hf::Unit& unit, const at::Tensor& flat);
+    at::Tensor attention_norm, qkv, qkv_bias, q_norm, k_norm, attention_out;
+    at::Tensor mlp_norm, gate_up, down;
+  };
+
+  /// [tokens, QKV width] as three [tokens, heads, head size].
+  ops::Qkv split_heads(const at::Tensor& qkv) const;
+  at::Tensor attention_backward(const Activations& activations, const Pass& pass,
+                                const at::Tensor& gradient, const Views& gradients) const;
+
+  const hf::Architecture& model_;
+  const hf::Unit& unit_;
+  int64_t index_;
+  Views weights_;
+};
+
+}  // namespace endprompt

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "endprompt/hf/rope.h"
+#include "endprompt/ops/fused.h"
+
+namespace endprompt {
+
+/// Turns explicit position ids into RoPE angles.
+class Rotary {
+ public:
+  Rotary(const hf::Rope& rope, int64_t head_dim, c10::Device device);
+
+  /// `positions` is int64 [tokens].
+  ops::Rotation angles(const at::Tensor& positions) const;
+
+ private:
+  at::Tensor frequencies_;
+  double gain_;
+};
+
+}  // namespace endprompt

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+
+namespace endprompt::ops {
+
+/// An uninitialised tensor whose memory is reused from step to step. On a GPU that is LibTorch's
+/// caching allocator. On the CPU it is a pool of our own, because malloc hands large blocks back to
+/// the kernel, and every step would fault them in again.
+at::Tensor empty(at::IntArrayRef sizes, const at::TensorOptions& options);
+
+inline at::Tensor zeros(at::IntArrayRef sizes, const at::TensorOptions& options) {
+  return ops::empty(sizes, options).zero_();
+}
+
+/// Copies to the device, through pinned memory on a GPU so that the host need not wait.
+template <typename T>
+at::Tensor upload(const std::vector<T>& values, c10::Device device) {
+  const auto options = at::TensorOptions(c10::CppTypeToScalarType<T>::value);
+  const at::Tensor host = at::empty({std::ssize(values)}, options.pinned_memory(device.is_cuda()));
+  std::ranges::copy(values, host.data_ptr<T>());
+  return host.to(options.device(device), /*non_blocking=*/true);
+}
+
+template <typename T>
+std::vector<T> download(const at::Tensor& tensor) {
+  const at::Tensor host = tensor.cpu().contiguous();
+  return {host.data_ptr<T>(), host.data_ptr<T>() + host.numel()};
+}
+
+/// Returns the CPU pool's idle memory to the system.
+void release_idle_buffers();
+
+}  // namespace endprompt::ops

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace endprompt::ops {
+
+// The operands are matrices of one dtype, row-major or transposed.
+
+at::Tensor matmul(const at::Tensor& a, const at::Tensor& b);
+
+/// x weight^T + bias
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {});
+
+/// out = a b
+void matmul_into(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
+
+/// out += a b. `out` may be fp32 where the operands are bf16; the product is then never rounded.
+void matmul_add(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
+
+}  // namespace endprompt::ops

@@ -1,0 +1,20 @@
+// What each fused operator means, in plain differentiable ATen. Autograd over these is the oracle
+// for every hand-written backward.
+
+#pragma once
+
+#include "endprompt/ops/attention.h"
+#include "endprompt/ops/fused.h"
+
+namespace endprompt::ops::reference {
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon);
+Tensor rotate(const Tensor& x, const Rotation& rotation);
+Tensor swiglu(const Tensor& gate_up);
+Tensor attention(const Qkv& inputs);
+Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
+                 const Tensor& weights);
+/// The state after the step.
+AdamWState adamw(const AdamWState& state, const AdamWStep& step);
+
+}  // namespace endprompt::ops::reference

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "endprompt/data/dataset.h"
+#include "endprompt/distributed/sharded_gradients.h"
+#include "endprompt/model/decoder.h"
+
+namespace endprompt {
+
+struct BackpropOptions {
+  int64_t recompute = 0;  ///< So many of the first blocks keep only their input.
+  int64_t head_chunk_rows = 1024;
+};
+
+/// One micro-batch, forward and backward, block by block. Adds to `gradients`, and returns the
+/// weighted loss as an fp64 scalar on the device.
+at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
+                         distributed::ShardedGradients& gradients, const Batch& batch,
+                         const BackpropOptions& options);
+
+}  // namespace endprompt

@@ -1,0 +1,144 @@
+#include "endprompt/config/config.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "config/keys.h"
+#include "config/settings.h"
+#include "endprompt/base/text.h"
+
+namespace endprompt {
+namespace {
+
+using config::Key;
+using config::Setting;
+
+constexpr std::array kBudgets{"train.epochs", "train.steps", "train.tokens"};
+
+/// Someone who writes "learning_rate" at the top level means train.learning_rate, however far apart
+/// the two names are, so a key's last part is a candidate too.
+std::string suggest(const std::string& unknown, const std::vector<Key>& keys) {
+  const auto leaf = [](const std::string& name) { return name.substr(name.rfind('.') + 1); };
+  std::map<std::string, std::string> meanings;
+  std::vector<std::string> spellings;
+  for (const Key& key : keys) {
+    if (leaf(key.name) == leaf(unknown)) return key.name;
+    for (const std::string& spelling : {key.name, leaf(key.name)}) {
+      meanings[spelling] = key.name;
+      spellings.push_back(spelling);
+    }
+  }
+  return meanings[nearest(unknown, spellings)];
+}
+
+/// Builds a Config from the defaults and any number of layers, the later overriding the earlier.
+class Builder {
+ public:
+  Builder() {
+    for (const Key& key : keys_) {
+      if (key.fallback) key.set(*key.fallback);
+    }
+  }
+
+  void apply(const std::vector<Setting>& layer, const std::string& origin) {
+    const Setting* budget = nullptr;
+    for (const Setting& setting : layer) {
+      if (setting.value.is_null() && is_section(setting.name)) continue;
+      const Key& key = find(setting.name, origin);
+      if (!key.set(setting.value)) {
+        throw InputError("{}: {}: expected {}, found {}", origin, key.name, key.expected,
+                         excerpt(setting.value));
+      }
+      given_.push_back(key.name);
+      if (setting.value.is_null() || std::ranges::count(kBudgets, key.name) == 0) continue;
+      if (budget != nullptr) {
+        throw InputError("{}: {} and {} are both set; keep one", origin, budget->name, key.name);
+      }
+      budget = &setting;
+    }
+    for (const char* name : kBudgets) {
+      if (budget != nullptr && budget->name != name) find(name, origin).set(nullptr);
+    }
+  }
+
+  Config finish(const std::string& origin) const {
+    for (const Key& key : keys_) {
+      if (!key.fallback && std::ranges::count(given_, key.name) == 0) {
+        throw InputError("{}: {} is required", origin, key.name);
+      }
+    }
+    if (!config_.train.epochs && !config_.train.steps && !config_.train.tokens) {
+      throw InputError("{}: one of train.epochs, train.steps and train.tokens must be set", origin);
+    }
+    const Config::Context& context = config_.context;
+    if (context.rope_theta.has_value() != (context.rope == RopeRule::kTheta)) {
+      throw InputError("{}: context.rope_theta and context.rope: theta go together; found only one",
+                       origin);
+    }
+    return config_;
+  }
+
+ private:
+  bool is_section(const std::string& name) const {
+    return std::ranges::any_of(keys_, [&](auto& key) { return key.name.starts_with(name + '.'); });
+  }
+
+  const Key& find(const std::string& name, const std::string& origin) const {
+    const auto key = std::ranges::find(keys_, name, &Key::name);
+    if (key != keys_.end()) return *key;
+    if (is_section(name)) throw InputError("{}: {} is a section; set its keys", origin, name);
+    throw InputError("{}: unknown key {}; did you mean \"{}\"?", origin, excerpt(name),
+                     suggest(name, keys_));
+  }
+
+  Config config_;
+  std::vector<Key> keys_ = config::keys(config_);
+  std::vector<std::string> given_;
+};
+
+}  // namespace
+
+Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
+  Builder builder;
+  builder.apply(config::read_settings(file), file.string());
+  for (const std::string& assignment : overrides) {
+    builder.apply(config::parse_override(assignment), "--set");
+  }
+  return builder.finish(file.string());
+}
+
+std::map<std::string, Json> settings_of(const Config& config) {
+  Config bound = config;
+  std::map<std::string, Json> settings;
+  for (const Key& key : config::keys(bound)) settings[key.name] = key.get();
+  return settings;
+}
+
+Json to_json(const Config& config) {
+  Json document;
+  for (const auto& [name, value] : settings_of(config)) {
+    std::string pointer = '/' + name;
+    std::ranges::replace(pointer, '.', '/');
+    document[Json::json_pointer(pointer)] = value;
+  }
+  return document;
+}
+
+Config config_from_json(const Json& document, const std::string& origin) {
+  Builder builder;
+  builder.apply(config::flatten(document), origin);
+  return builder.finish(origin);
+}
+
+std::string config_reference() {
+  Config unused;
+  std::string table = "| key | default | takes | meaning |\n| --- | --- | --- | --- |\n";
+  for (const Key& key : config::keys(unused)) {
+    const std::string fallback = key.fallback ? '`' + key.fallback->dump() + '`' : "required";
+    table += fmt::format("| `{}` | {} | {} | {} |\n", key.name, fallback, key.expected, key.help);
+  }
+  return table;
+}
+
+}  // namespace endprompt

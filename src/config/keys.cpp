@@ -1,0 +1,131 @@
+#include "config/keys.h"
+
+#include "config/types.h"
+
+namespace endprompt::config {
+namespace {
+
+constexpr auto kRequired = std::nullopt;
+/// Positions meet the RoPE frequencies in fp32, which holds every integer up to here.
+constexpr int64_t kLongestWindow = int64_t{1} << 24;
+constexpr int64_t kLongestWait = int64_t{7} * 24 * 3600;
+constexpr int64_t kLargestBatch = int64_t{1} << 24;
+
+template <typename T>
+Key key(std::string name, T& field, const Type<T>& type, std::optional<Json> fallback,
+        std::string help) {
+  return {std::move(name),
+          std::move(fallback),
+          type.expected,
+          std::move(help),
+          [&field, type](const Json& value) {
+            auto read = type.read(value);
+            if (read) field = *read;
+            return read.has_value();
+          },
+          [&field, type] { return type.write(field); }};
+}
+
+}  // namespace
+
+std::vector<Key> keys(Config& config) {
+  auto& data = config.data;
+  auto& context = config.context;
+  auto& train = config.train;
+  const Json unset = nullptr;
+  const auto precision = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
+  return {
+      key("model", config.model, text(), kRequired,
+          "The base model: a Hugging Face folder, a hub id or a run folder."),
+      key("output", config.output, text(), kRequired, "The run folder."),
+      key("seed", config.seed, integer(0), 0, "Decides the sample order and every other draw."),
+      key("device", config.device,
+          or_auto(choice<DeviceKind>({{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}})),
+          "auto", "`auto` takes a GPU if there is one, and refuses if it is there but unusable."),
+
+      key("data.files", data.files, texts(), kRequired,
+          "JSON Lines and text files, by path, folder or glob."),
+      key("data.text_field", data.text_field, text(), "text",
+          "The field of a JSON row that holds its text."),
+      key("data.sequence_length", data.sequence_length, or_auto(integer(2, kLongestWindow)), "auto",
+          "Tokens in a sample, end prompt included. `auto` is the base model's window, at most "
+          "8192."),
+      key("data.shuffle", data.shuffle, flag(), true, "Visit samples in a new order each epoch."),
+      key("data.min_document_tokens", data.min_document_tokens, integer(0), 0,
+          "Shorter documents are left out, and counted."),
+      key("data.cache_dir", data.cache_dir, or_auto(text()), "auto",
+          "Where token caches are kept. `auto` is `$XDG_CACHE_HOME/endprompt`, or "
+          "`~/.cache/endprompt`."),
+
+      key("context.target_length", context.target_length, integer(2, kLongestWindow), kRequired,
+          "The window L to extend to."),
+      key("context.rope", context.rope,
+          or_auto(choice<RopeRule>({{"none", RopeRule::kNone},
+                                    {"linear", RopeRule::kLinear},
+                                    {"ntk", RopeRule::kNtk},
+                                    {"yarn", RopeRule::kYarn},
+                                    {"llama3", RopeRule::kLlama3},
+                                    {"theta", RopeRule::kTheta}})),
+          "auto", "How RoPE is stretched. `auto` is `linear`, or a scaled base's own type."),
+      key("context.factor", context.factor, or_auto(real_from(1)), "auto",
+          "The stretch s, relative to the base model. `auto` derives it from L."),
+      key("context.rope_theta", context.rope_theta, or_unset(real_above(1)), unset,
+          "The new RoPE base, for `rope: theta`."),
+      key("context.method", context.method, choice<Method>({{"endprompt", Method::kEndPrompt}}),
+          "endprompt", "The position plan."),
+      key("context.end_prompts", context.end_prompts, texts(),
+          Json::array({"This is the end of text, please pay attention here"}),
+          "Each sample draws one. Special tokens may be spelled out."),
+      key("context.end_prompt_weight", context.end_prompt_weight, real_above(0), 0.1,
+          "The loss weight of an end-prompt token, where a context token has 1."),
+
+      key("train.epochs", train.epochs, or_unset(real_above(0)), 1,
+          "Passes over the corpus. Set one of `epochs`, `steps` and `tokens`."),
+      key("train.steps", train.steps, or_unset(integer(1, int64_t{1} << 32)), unset,
+          "Optimizer steps."),
+      key("train.tokens", train.tokens, or_unset(integer(1)), unset,
+          "Tokens to train on, rounded up to whole steps."),
+      key("train.batch_size", train.batch_size, integer(1, kLargestBatch), 64,
+          "Samples in an optimizer step, over all ranks."),
+      key("train.micro_batch_size", train.micro_batch_size, or_auto(integer(1, kLargestBatch)),
+          "auto", "The most samples in one forward pass. It changes the result only by rounding."),
+      key("train.learning_rate", train.learning_rate, real_from(0), 2e-5, "AdamW's peak rate."),
+      key("train.warmup_steps", train.warmup_steps, integer(0), 20,
+          "Step k uses `learning_rate * min(1, k / warmup_steps)`."),
+      key("train.schedule", train.schedule,
+          choice<Schedule>({{"constant", Schedule::kConstant},
+                            {"cosine", Schedule::kCosine},
+                            {"linear", Schedule::kLinear}}),
+          "constant", "After the warm-up. A decay would reach zero one step after the last."),
+      key("train.weight_decay", train.weight_decay, real_from(0), 0.0,
+          "Applies to matrices and embeddings, not to norms or biases."),
+      key("train.max_grad_norm", train.max_grad_norm, real_from(0), 1.0,
+          "Gradients are clipped to this norm. 0 turns clipping off."),
+      key("train.precision", train.precision,
+          or_auto(precision),
+          "auto", "Of weights and activations. `auto` is fp32 on the CPU and bf16 on a GPU."),
+      key("train.recompute", train.recompute, or_auto(block_count()), "auto",
+          "Blocks that recompute their activations instead of keeping them. `auto` is as few as "
+          "memory allows."),
+      key("train.state", train.state, or_auto(precision), "auto",
+          "Of master weights, gradients and moments. bf16 rounds stochastically. `auto` is fp32 whenever that fits."),
+      key("train.sharding", train.sharding,
+          or_auto(choice<Sharding>({{"gradients", Sharding::kGradients}, {"parameters", Sharding::kParameters}})), "auto",
+          "Ranks always divide optimizer state and gradients; `parameters` divides the weights too."),
+      key("train.reduce_every", train.reduce_every,
+          or_auto(choice<ReduceEvery>({{"step", ReduceEvery::kStep}, {"micro_batch", ReduceEvery::kMicroBatch}})), "auto",
+          "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient until then."),
+      key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),
+      key("train.timeout_seconds", train.timeout_seconds, integer(1, kLongestWait), 600,
+          "A job of several ranks ends when one of them finishes no block for this long."),
+
+      key("checkpoint.every_steps", config.checkpoint.every_steps, integer(0), 100,
+          "Steps between checkpoints. One always follows the last step; 0 saves only that."),
+      key("checkpoint.keep", config.checkpoint.keep, integer(1), 2,
+          "How many of the newest checkpoints are kept."),
+      key("checkpoint.timeout_seconds", config.checkpoint.timeout_seconds, integer(1, kLongestWait), 3600,
+          "The same limit while a checkpoint is saved or weights are loaded."),
+  };
+}
+
+}  // namespace endprompt::config

@@ -1,0 +1,102 @@
+#include "endprompt/distributed/job.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
+#include <thread>
+
+#include <unistd.h>
+
+#include "distributed/watchdog.h"
+
+namespace endprompt::distributed {
+namespace {
+
+/// How long to wait where the watchdog sets the real limit.
+constexpr int64_t kIndefinitely = INT_MAX;
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
+
+}  // namespace
+
+Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
+  if (size() == 1) return;
+  if (leads() && !world.launcher_hosts_store) {
+    const bool local = world.one_node || world.host == "127.0.0.1" || world.host == "localhost";
+    server_ = std::make_unique<Store>(Store::serve(world.port, /*loopback_only=*/local));
+  }
+  store_ = std::make_unique<Store>(Store::connect(world, timeout_seconds));
+  store_->set(fmt::format("host/{}", rank()), host_name());
+  std::vector<std::string> hosts;
+  for (int peer = 0; peer < size(); ++peer) {
+    const auto host = store_->await(fmt::format("host/{}", peer), timeout_seconds);
+    if (!host) {
+      throw std::runtime_error(fmt::format("rank {} did not join within {} s (train.timeout_seconds)", peer, timeout_seconds));
+    }
+    hosts.push_back(*host);
+    ranks_per_node_ = std::max(ranks_per_node_, static_cast<int>(std::ranges::count(hosts, *host)));
+  }
+  watchdog_ = std::make_unique<Watchdog>(world, Store::connect(world, timeout_seconds));
+}
+
+Job::~Job() = default;
+
+void Job::run(const World& world, int64_t timeout_seconds, const std::function<void(Job&)>& work) {
+  Job job(world, timeout_seconds);
+  if (job.size() == 1) return work(job);
+  try {
+    work(job);
+    job.exchange();
+  } catch (const InputError& error) {
+    job.watchdog_->end_job(kBadInput, first_line_of(error));
+  } catch (const std::exception& error) {
+    job.watchdog_->end_job(kFailure, fmt::format("rank {}: {}", job.rank(), first_line_of(error)));
+  }
+  job.leave();
+}
+
+std::vector<std::string> Job::exchange(const std::string& value) {
+  if (size() == 1) return {value};
+  const auto key = [round = exchanges_++](int rank) { return fmt::format("exchange/{}/{}", round, rank); };
+  progress();
+  std::vector<std::string> values(size());
+  try {
+    store_->set(key(rank()), value);
+    for (int peer = 0; peer < size(); ++peer) values[peer] = store_->await(key(peer), kIndefinitely).value();
+  } catch (const std::exception&) {
+    await_verdict();
+    throw;
+  }
+  return values;
+}
+
+std::string Job::broadcast(const std::function<std::string()>& produce) {
+  return exchange(leads() ? produce() : "").front();
+}
+
+void Job::limit_stalls(int64_t seconds, const std::string& key) {
+  if (watchdog_) watchdog_->set_limit(seconds, key);
+}
+
+void Job::progress() {
+  if (watchdog_) watchdog_->progress();
+}
+
+void Job::await_verdict() const {
+  if (watchdog_) std::this_thread::sleep_for(std::chrono::seconds(Watchdog::kSilenceSeconds + 4));
+}
+
+/// Rank 0, or its launcher, hosts the store, and so must be the last to go.
+void Job::leave() {
+  watchdog_.reset();
+  const auto key = [](int rank) { return fmt::format("left/{}", rank); };
+  store_->set(key(rank()), "");
+  for (int peer = 1; leads() && peer < size(); ++peer) store_->await(key(peer), Watchdog::kSilenceSeconds);
+}
+
+}  // namespace endprompt::distributed

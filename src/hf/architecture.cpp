@@ -1,0 +1,82 @@
+#include "endprompt/hf/architecture.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "hf/fields.h"
+
+namespace endprompt::hf {
+namespace {
+
+/// A model type, with the values that transformers assumes for keys that its config leaves out.
+struct Family {
+  const char* model_type;
+  int64_t window;
+  int64_t kv_heads;  // 0: as many as there are query heads.
+  int64_t head_dim;  // 0: the hidden size over the heads.
+};
+
+constexpr std::array<Family, 4> kFamilies{{{"llama", 2048, 0, 0},
+                                           {"mistral", 131072, 8, 0},
+                                           {"qwen2", 32768, 32, 0},
+                                           {"qwen3", 32768, 32, 128}}};
+constexpr int64_t kUsualSlidingWindow = 4096;
+
+}  // namespace
+
+Architecture read_architecture(const std::filesystem::path& folder) {
+  const std::string origin = folder / "config.json";
+  const Json config = read_json(origin);
+  const Fields fields(config, origin);
+
+  const auto type = fields.require<std::string>("model_type");
+  const auto* family = std::ranges::find(kFamilies, type, &Family::model_type);
+  if (family == kFamilies.end()) fields.refuse("model_type", "llama, mistral, qwen2 or qwen3");
+  if (fields.get<std::string>("hidden_act", "silu") != "silu") fields.refuse("hidden_act", "silu");
+  if (fields.get("mlp_bias", false)) fields.refuse("mlp_bias", "false");
+  if (type != "qwen2" && fields.get("attention_bias", false)) {
+    fields.refuse("attention_bias", "false");
+  }
+  if (!config.value("quantization_config", Json()).is_null()) {
+    throw InputError("{}: the model is quantized; start from its full-precision weights", origin);
+  }
+
+  // For these keys a null means "derive it" or "none", and only absence means the family's value.
+  const auto if_absent = [&](const char* key, int64_t usual, int64_t derived) {
+    return fields.get(key, config.contains(key) || usual == 0 ? derived : usual);
+  };
+  Architecture model;
+  model.vocab_size = fields.require<int64_t>("vocab_size");
+  model.hidden_size = fields.require<int64_t>("hidden_size");
+  model.intermediate_size = fields.require<int64_t>("intermediate_size");
+  model.blocks = fields.require<int64_t>("num_hidden_layers");
+  model.heads = fields.require<int64_t>("num_attention_heads");
+  model.kv_heads = if_absent("num_key_value_heads", family->kv_heads, model.heads);
+  model.head_dim = if_absent("head_dim", family->head_dim, model.hidden_size / model.heads);
+  model.norm_epsilon = fields.get("rms_norm_eps", 1e-6);
+  model.tied_embeddings = fields.get("tie_word_embeddings", false);
+  model.qkv_bias = type == "qwen2";
+  model.qk_norm = type == "qwen3";
+  if (model.heads % model.kv_heads != 0) {
+    fields.refuse("num_key_value_heads", "a divisor of num_attention_heads");
+  }
+  if (model.head_dim < 4 || model.head_dim % 2 != 0) {
+    throw InputError("{}: the head size must be even and at least 4, found {}", origin,
+                     model.head_dim);
+  }
+
+  model.window = fields.get("max_position_embeddings", family->window);
+  model.rope = read_rope(config, model.window, origin);
+  if (model.rope.scaling == Rope::Scaling::kYarn) {
+    // Qwen's instructions add yarn to a config and leave max_position_embeddings as it was.
+    const int64_t reach = std::llround(model.rope.factor * double(model.rope.original_window));
+    if (model.window == model.rope.original_window) model.window = reach;
+  }
+  if (type == "mistral" || fields.get("use_sliding_window", false)) {
+    model.sliding_window = if_absent("sliding_window", kUsualSlidingWindow, 0);
+  }
+  return model;
+}
+
+}  // namespace endprompt::hf

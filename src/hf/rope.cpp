@@ -1,0 +1,158 @@
+#include "endprompt/hf/rope.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "hf/fields.h"
+
+namespace endprompt::hf {
+namespace {
+
+using Scaling = Rope::Scaling;
+
+struct ScalingType {
+  const char* name;
+  Scaling scaling;
+  RopeRule rule;
+};
+
+constexpr std::array<ScalingType, 4> kTypes{{{"default", Scaling::kNone, RopeRule::kNone},
+                                             {"linear", Scaling::kLinear, RopeRule::kLinear},
+                                             {"yarn", Scaling::kYarn, RopeRule::kYarn},
+                                             {"llama3", Scaling::kLlama3, RopeRule::kLlama3}}};
+
+const ScalingType& type_of(const Rope& rope) {
+  return *std::ranges::find(kTypes, rope.scaling, &ScalingType::scaling);
+}
+
+double yarn_gain(double factor, double strength = 1) {
+  return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+}
+
+/// The stretch that makes the base window reach the target.
+double automatic_factor(const Rope& base, int64_t base_window, const Config::Context& context) {
+  if (context.target_length <= base_window) {
+    throw InputError(
+        "context.target_length: {} is within the base model's window of {}; raise it, or set "
+        "context.factor",
+        context.target_length, base_window);
+  }
+  const double ratio = double(context.target_length) / double(base_window);
+  // Servers take a yarn model's window to be its factor times the original, so that must be exact.
+  const bool exact = base.scaling != Scaling::kNone || context.rope == RopeRule::kYarn;
+  return exact ? ratio : std::ceil(ratio);
+}
+
+}  // namespace
+
+double Rope::gain() const {
+  return scaling == Scaling::kYarn ? attention_factor.value_or(yarn_gain(factor)) : 1;
+}
+
+Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
+  const Fields top(config, origin);
+  const char* key = config.value("rope_scaling", Json()).empty() ? "rope_parameters" : "rope_scaling";
+  const Json block = config.value(key, Json());
+  if (!block.is_object() && !block.is_null()) top.refuse(key, "an object");
+  const Fields fields(block, origin);
+  for (const Fields& place : {top, fields}) {
+    if (place.get("partial_rotary_factor", 1.0) != 1) place.refuse("partial_rotary_factor", "1");
+  }
+
+  Rope rope;
+  rope.theta = fields.get("rope_theta", top.get("rope_theta", rope.theta));
+  const auto name = fields.get("rope_type", fields.get<std::string>("type", "default"));
+  const auto* type = std::ranges::find(kTypes, name, &ScalingType::name);
+  if (type == kTypes.end()) {
+    throw InputError("{}: RoPE type {} is not supported (default, linear, yarn and llama3 are)",
+                     origin, excerpt(name));
+  }
+  rope.scaling = type->scaling;
+  if (rope.scaling == Scaling::kNone) return rope;
+  rope.factor = fields.require<double>("factor");
+  if (rope.scaling == Scaling::kLinear) return rope;
+  rope.original_window = fields.get("original_max_position_embeddings", window);
+
+  if (rope.scaling == Scaling::kLlama3) {
+    rope.low_freq_factor = fields.require<double>("low_freq_factor");
+    rope.high_freq_factor = fields.require<double>("high_freq_factor");
+    if (rope.high_freq_factor < rope.low_freq_factor) {
+      fields.refuse("high_freq_factor", "at least low_freq_factor");
+    }
+    return rope;
+  }
+  rope.beta_slow = fields.get("beta_slow", rope.beta_slow);
+  rope.beta_fast = fields.get("beta_fast", rope.beta_fast);
+  rope.truncate = fields.get("truncate", rope.truncate);
+  rope.attention_factor = fields.find<double>("attention_factor");
+  const auto strength = fields.find<double>("mscale");
+  const auto divisor = fields.find<double>("mscale_all_dim");
+  if (!rope.attention_factor && strength && divisor) {
+    rope.attention_factor = yarn_gain(rope.factor, *strength) / yarn_gain(rope.factor, *divisor);
+  }
+  return rope;
+}
+
+void write_rope(const Rope& rope, Json& config) {
+  config.erase("rope_parameters");
+  config["rope_theta"] = rope.theta;
+  Json& block = config["rope_scaling"] = nullptr;
+  if (rope.scaling == Scaling::kNone) return;
+  block = {{"type", type_of(rope).name}, {"rope_type", type_of(rope).name}, {"factor", rope.factor}};
+  if (rope.scaling == Scaling::kLinear) return;
+  block["original_max_position_embeddings"] = rope.original_window;
+  if (rope.scaling == Scaling::kLlama3) {
+    block["low_freq_factor"] = rope.low_freq_factor;
+    block["high_freq_factor"] = rope.high_freq_factor;
+    return;
+  }
+  const Rope usual;
+  if (rope.beta_slow != usual.beta_slow) block["beta_slow"] = rope.beta_slow;
+  if (rope.beta_fast != usual.beta_fast) block["beta_fast"] = rope.beta_fast;
+  if (rope.truncate != usual.truncate) block["truncate"] = rope.truncate;
+  if (rope.attention_factor) block["attention_factor"] = *rope.attention_factor;
+}
+
+std::string describe(const Rope& rope) {
+  if (rope.scaling == Scaling::kNone) return fmt::format("unscaled, theta {:.0f}", rope.theta);
+  return fmt::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
+}
+
+Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim,
+                 Config::Context& context) {
+  const bool scaled = base.scaling != Scaling::kNone;
+  const RopeRule rule = context.rope.value_or(scaled ? type_of(base).rule : RopeRule::kLinear);
+  context.rope = rule;
+  if (scaled && rule != RopeRule::kNone && rule != type_of(base).rule) {
+    throw InputError(
+        "context.rope: the base model already has {} scaling, and two types cannot be stacked "
+        "portably; use auto",
+        type_of(base).name);
+  }
+
+  Rope rope = base;
+  if (rule == RopeRule::kNone || rule == RopeRule::kTheta) {
+    if (context.factor.value_or(1) != 1) {
+      throw InputError("context.factor: has no effect under context.rope: none or theta");
+    }
+    context.factor = 1;
+    rope.theta = context.rope_theta.value_or(base.theta);
+    return rope;
+  }
+
+  if (!context.factor) context.factor = automatic_factor(base, base_window, context);
+  if (rule == RopeRule::kNtk) {
+    // Dynamic NTK at half the stretch, fixed at the value it takes at the target length.
+    const double strength = std::ceil(*context.factor / 2);
+    const double reach = std::max(1.0, double(context.target_length) / double(base_window));
+    rope.theta *= std::pow(strength * reach - strength + 1, double(head_dim) / double(head_dim - 2));
+    return rope;
+  }
+  rope.scaling = std::ranges::find(kTypes, rule, &ScalingType::rule)->scaling;
+  rope.factor *= *context.factor;
+  if (!scaled && rule != RopeRule::kLinear) rope.original_window = base_window;
+  return rope;
+}
+
+}  // namespace endprompt::hf

@@ -1,0 +1,54 @@
+#include "endprompt/model/decoder.h"
+
+#include <ATen/ops/index_select.h>
+
+#include "endprompt/ops/buffers.h"
+#include "endprompt/ops/matmul.h"
+#include "model/views.h"
+
+namespace endprompt {
+
+Decoder::Decoder(const hf::Architecture& model, c10::Device device)
+    : model_(model), layout_(hf::layout_of(model)), device_(device), rotary_(model.rope, model.head_dim, device) {}
+
+Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, const Pass& pass,
+                          const std::function<void(int64_t, Activations)>& keep) const {
+  Residual stream;
+  {
+    const at::Tensor table = embedding([&](int64_t unit) { return parameters.weights(unit); });
+    parameters.prefetch(unit_of_block(0));
+    stream.latest = ops::empty({tokens.numel(), model_.hidden_size}, table.options());
+    at::index_select_out(stream.latest, table, 0, tokens);
+  }
+  for (int64_t index = 0; index < model_.blocks; ++index) {
+    const Block current = block(parameters, index);
+    parameters.prefetch(unit_of_block(index + 1));
+    Activations activations = current.activate(stream, pass);
+    stream = current.finish(activations);
+    if (keep) keep(index, std::move(activations));
+  }
+  return stream;
+}
+
+at::Tensor Decoder::logits(Parameters& parameters, const Residual& stream) const {
+  const Head weights = head([&](int64_t unit) { return parameters.weights(unit); });
+  return ops::linear(ops::rms_norm(stream.latest, weights.norm, model_.norm_epsilon, stream.earlier),
+                     weights.matrix);
+}
+
+at::Tensor Decoder::embedding(const Buffers& buffer) const {
+  return view_of(layout_.front(), buffer(kEmbeddingUnit), hf::kEmbeddingName);
+}
+
+Head Decoder::head(const Buffers& buffer) const {
+  const at::Tensor flat = buffer(head_unit());
+  return {view_of(layout_.back(), flat, "norm.weight"),
+          model_.tied_embeddings ? embedding(buffer) : view_of(layout_.back(), flat, hf::kHeadName)};
+}
+
+Block Decoder::block(Parameters& parameters, int64_t index) const {
+  const int64_t unit = unit_of_block(index);
+  return {model_, layout_[unit], index, parameters.weights(unit)};
+}
+
+}  // namespace endprompt

@@ -1,0 +1,182 @@
+#include "endprompt/ops/fused.h"
+
+#include <cmath>
+
+#include "endprompt/base/math.h"
+#include "endprompt/ops/buffers.h"
+#include "endprompt/ops/matmul.h"
+#include "ops/cuda/runtime.h"
+#include "ops/kernels/kernel.h"
+
+namespace endprompt::ops {
+namespace {
+
+/// Launches `make(T{})`, where T is the element type of `x`, on the device of `x`.
+template <typename Make>
+void launch(const Tensor& x, Grid grid, Make make) {
+  const Kernel kernel = x.scalar_type() == at::kFloat ? Kernel(make(float{})) : Kernel(make(Bf16{}));
+  if constexpr (cuda::kCompiled) {
+    if (x.is_cuda()) return cuda::launch(kernel, grid, cuda::current_stream());
+  }
+  TORCH_CHECK(x.is_cpu());
+  cpu::launch(kernel, grid);
+}
+
+/// The elements of a contiguous tensor that must hold `count` of them, or null if it is undefined.
+template <typename T>
+T* elements(const Tensor& x, int64_t count) {
+  if (!x.defined()) return nullptr;
+  TORCH_CHECK(x.is_contiguous() && x.numel() == count, "expected ", count,
+              " contiguous elements, found sizes ", x.sizes(), " and strides ", x.strides());
+  return x.data_ptr<T>();
+}
+
+template <typename T>
+Rows<T> rows_of(const Tensor& x) {
+  const int64_t width = x.size(-1);
+  const int64_t run = x.dim() == 3 ? x.size(1) : 1;
+  TORCH_CHECK((x.dim() == 2 || x.dim() == 3) && x[0].is_contiguous(),
+              "expected rows, found sizes ", x.sizes(), " and strides ", x.strides());
+  return {x.data_ptr<T>(), width, run, x.stride(0)};
+}
+
+Grid flat_grid(const Tensor& flat) { return {ceil_div(flat.numel(), kFlatRow), kFlatRow}; }
+
+kernels::StateRounding narrow(RoundingKey rounding) {
+  return {static_cast<uint32_t>(rounding.key), static_cast<uint32_t>(rounding.first_index)};
+}
+
+void turn(const Tensor& x, const Rotation& rotation, const Tensor& out, float direction) {
+  TORCH_CHECK(x.dim() == 3 && x.sizes() == out.sizes());
+  const int64_t angles = x.size(0) * x.size(2) / 2;
+  launch(x, {x.size(0), x.size(1) * x.size(2) / 2}, [&]<typename T>(T) {
+    return kernels::Rotate<T>{rows_of<T>(x), rows_of<T>(out), elements<float>(rotation.cos, angles),
+                              elements<float>(rotation.sin, angles), direction};
+  });
+}
+
+}  // namespace
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual) {
+  Tensor output = empty(x.sizes(), x.options());
+  const int64_t width = x.size(-1);
+  launch(x, {x.numel() / width, width}, [&]<typename T>(T) {
+    return kernels::RmsNorm<T>{rows_of<T>(x), elements<T>(residual, x.numel()),
+                               elements<T>(weight, width), output.data_ptr<T>(), float(epsilon)};
+  });
+  return output;
+}
+
+void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
+                       const RmsNormBackward& io) {
+  TORCH_CHECK(x.sizes() == io.gradient.sizes());
+  const int64_t width = x.size(-1);
+  const int64_t rows = x.numel() / width;
+  const int64_t groups = ceil_div(rows, kernels::RmsNormBackward<float>::kGroup);
+  const Tensor partials = empty({groups, width}, x.options().dtype(at::kFloat));
+  launch(x, {groups, width}, [&]<typename T>(T) {
+    return kernels::RmsNormBackward<T>{rows_of<T>(x),
+                                       elements<T>(weight, width),
+                                       rows_of<T>(io.gradient),
+                                       elements<T>(io.bypass, x.numel()),
+                                       elements<T>(io.output, x.numel()),
+                                       partials.data_ptr<float>(),
+                                       rows,
+                                       float(epsilon)};
+  });
+  io.weight_gradient.add_(partials.sum(0));
+}
+
+void rotate(const Tensor& x, const Rotation& rotation, const Tensor& out) {
+  turn(x, rotation, out, 1);
+}
+
+void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Tensor& out) {
+  turn(gradient, rotation, out, -1);
+}
+
+Tensor swiglu(const Tensor& gate_up) {
+  const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
+  Tensor output = empty({grid.rows, grid.width}, gate_up.options());
+  launch(gate_up, grid, [&]<typename T>(T) {
+    return kernels::Swiglu<T>{elements<T>(gate_up, 2 * output.numel()), output.data_ptr<T>(),
+                              grid.width};
+  });
+  return output;
+}
+
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient) {
+  const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
+  launch(gate_up, grid, [&]<typename T>(T) {
+    const int64_t count = grid.rows * grid.width;
+    return kernels::SwigluBackward<T>{elements<T>(gate_up, 2 * count), elements<T>(gradient, count),
+                                      grid.width};
+  });
+}
+
+HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
+                   const Tensor& weights, const Tensor& head_gradient, int64_t chunk_rows) {
+  const int64_t tokens = hidden.size(0);
+  const int64_t vocabulary = head.size(0);
+  const int64_t chunks = ceil_div(tokens, chunk_rows);
+  const Tensor losses = empty({tokens}, weights.options());
+  const Tensor buffer = empty({ceil_div(tokens, chunks), vocabulary}, hidden.options());
+  Tensor hidden_gradient = empty(hidden.sizes(), hidden.options());
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    const Range rows = Range{0, tokens}.piece(chunk, chunks);
+    const auto part = [&](const Tensor& whole) { return whole.slice(0, rows.begin, rows.end); };
+    const Tensor logits = buffer.slice(0, 0, rows.size());
+    matmul_into(logits, part(hidden), head.t());
+    launch(logits, {rows.size(), vocabulary}, [&]<typename T>(T) {
+      return kernels::CrossEntropy<T>{
+          logits.data_ptr<T>(), elements<int64_t>(targets, tokens) + rows.begin,
+          elements<float>(weights, tokens) + rows.begin, losses.data_ptr<float>() + rows.begin,
+          vocabulary};
+    });
+    matmul_into(part(hidden_gradient), logits, head);
+    matmul_add(head_gradient, logits.t(), part(hidden));
+  }
+  return {losses.sum(at::kDouble), hidden_gradient};
+}
+
+Tensor sum_of_squares(const Tensor& flat) {
+  const Grid grid = flat_grid(flat);
+  const Tensor partials = empty({grid.rows}, flat.options().dtype(at::kFloat));
+  launch(flat, grid, [&]<typename T>(T) {
+    return kernels::SumOfSquares<T>{elements<T>(flat, flat.numel()), partials.data_ptr<float>(),
+                                    flat.numel()};
+  });
+  return partials.sum(at::kDouble);
+}
+
+void accumulate(const Tensor& total, const Tensor& addend, RoundingKey rounding) {
+  const int64_t size = total.numel();
+  launch(total, flat_grid(total), [&]<typename T>(T) {
+    return kernels::Accumulate<T>{elements<T>(total, size), elements<float>(addend, size), size,
+                                  narrow(rounding)};
+  });
+}
+
+void adamw(const AdamWState& state, const AdamWStep& step) {
+  const int64_t size = state.weights.numel();
+  const auto debias = [&](double beta) { return 1 - std::pow(beta, double(step.count)); };
+  launch(state.weights, flat_grid(state.weights), [&]<typename T>(T) {
+    return kernels::AdamW<T>{.weights = elements<T>(state.weights, size),
+                             .gradient = elements<T>(state.gradient, size),
+                             .first_moment = elements<T>(state.first_moment, size),
+                             .second_moment = elements<T>(state.second_moment, size),
+                             .working_copy = elements<Bf16>(state.working_copy, size),
+                             .size = size,
+.rounding = narrow(step.rounding),
+                             .gradient_norm = elements<float>(step.gradient_norm, 1),
+                             .max_norm = step.max_norm > 0 ? float(step.max_norm) : INFINITY,
+                             .first_rate = float(1 - AdamWStep::kBeta1),
+                             .second_rate = float(1 - AdamWStep::kBeta2),
+                             .retention = float(1 - step.learning_rate * step.weight_decay),
+                             .step_size = float(step.learning_rate / debias(AdamWStep::kBeta1)),
+                             .unbias = float(1 / std::sqrt(debias(AdamWStep::kBeta2))),
+                             .epsilon = float(AdamWStep::kEpsilon)};
+  });
+}
+
+}  // namespace endprompt::ops

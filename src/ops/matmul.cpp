@@ -1,0 +1,60 @@
+#include "endprompt/ops/matmul.h"
+
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/mm.h>
+
+#include "endprompt/ops/buffers.h"
+#include "ops/cpu/gemm.h"
+
+namespace endprompt::ops {
+namespace {
+
+void multiply(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool accumulate) {
+  TORCH_CHECK(a.size(1) == b.size(0) && out.size(0) == a.size(0) && out.size(1) == b.size(1),
+              "cannot multiply ", a.sizes(), " by ", b.sizes(), " into ", out.sizes());
+  if (a.is_cpu() && a.scalar_type() == at::kFloat && cpu::prefers_blocked_gemm()) {
+    const auto matrix = [](const at::Tensor& x) {
+      return cpu::Matrix{x.data_ptr<float>(), x.size(0), x.size(1), x.stride(0), x.stride(1)};
+    };
+    cpu::blocked_gemm(matrix(out), matrix(a), matrix(b), accumulate);
+  } else if (!accumulate) {
+    at::mm_out(out, a, b);
+  } else if (out.scalar_type() == a.scalar_type()) {
+    out.addmm_(a, b);
+  } else if (out.is_cuda()) {
+    at::addmm_out(out, out, a, b, out.scalar_type());
+  } else {  // The mixed-type product exists on CUDA only.
+    const auto widened = [&](const at::Tensor& x) {
+      const bool row_major = x.stride(1) == 1;
+      const at::Tensor rows = row_major ? x : x.t();
+      const at::Tensor copy = empty(rows.sizes(), out.options()).copy_(rows);
+      return row_major ? copy : copy.t();
+    };
+    multiply(out, widened(a), widened(b), accumulate);
+  }
+}
+
+}  // namespace
+
+at::Tensor matmul(const at::Tensor& a, const at::Tensor& b) {
+  at::Tensor out = empty({a.size(0), b.size(1)}, a.options());
+  multiply(out, a, b, /*accumulate=*/false);
+  return out;
+}
+
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+  at::Tensor out = empty({x.size(0), weight.size(0)}, x.options());
+  if (bias.defined()) out.copy_(bias);
+  multiply(out, x, weight.t(), /*accumulate=*/bias.defined());
+  return out;
+}
+
+void matmul_into(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
+  multiply(out, a, b, /*accumulate=*/false);
+}
+
+void matmul_add(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b) {
+  multiply(out, a, b, /*accumulate=*/true);
+}
+
+}  // namespace endprompt::ops

@@ -1,0 +1,225 @@
+#include "endprompt/ops/self_check.h"
+
+#include <cmath>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/randn.h>
+#include <fmt/core.h>
+#include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "endprompt/ops/matmul.h"
+#include "endprompt/ops/reference.h"
+
+namespace endprompt::ops {
+namespace {
+
+constexpr double kEpsilon = 1e-5;
+
+/// An fp64 copy for autograd to differentiate by.
+Tensor leaf(const Tensor& x) { return x.to(at::kDouble).requires_grad_(); }
+
+std::vector<Tensor> gradients(const Tensor& output, const Tensor& incoming,
+                              const std::vector<Tensor>& leaves) {
+  return torch::autograd::grad({output}, leaves, {incoming.to(at::kDouble)});
+}
+
+class Checker {
+ public:
+  Checker(c10::Device device, c10::ScalarType dtype, const CheckShape& shape)
+      : options_(at::TensorOptions(dtype).device(device)),
+        shape_(shape),
+        tokens_(shape.samples * shape.length) {}
+
+  std::vector<Comparison> run() {
+    const c10::AutoGradMode recording(true);
+    return {matmuls(),   residual_norm(), head_norm(), rotation(),
+            gated_mlp(), attend(),        loss(),      optimizer()};
+  }
+
+ private:
+  using Pairs = std::vector<std::pair<Tensor, Tensor>>;
+
+  /// `roundings` counts how often a value is rounded to the dtype on its way to a result. A bf16
+  /// rounding errs by up to 2^-8. In fp32 the error is that of sums of some thousand terms, each
+  /// rounded at 2^-24, for which 2^-17 leaves a margin.
+  Comparison judge(std::string op, int roundings, const Pairs& pairs) const {
+    Comparison result{std::move(op), 0, std::ldexp(roundings, options_.dtype() == at::kFloat ? -17 : -8)};
+    for (const auto& [actual, expected] : pairs) {
+      const double error = relative_error(actual, expected);
+      if (std::isnan(error) || error > result.error) result.error = error;
+    }
+    return result;
+  }
+
+  Tensor random(at::IntArrayRef sizes, double scale = 1) {
+    return (at::randn(sizes, generator_) * scale).to(options_);
+  }
+  Tensor random_fp32(at::IntArrayRef sizes) {
+    return at::randn(sizes, generator_).to(options_.device());
+  }
+  /// [tokens, heads, head size] as a slice of a wider matrix, the way queries lie within QKV.
+  Tensor random_heads(int64_t heads) {
+    return random({tokens_, heads + 2, shape_.head_dim}).slice(1, 1, heads + 1);
+  }
+
+  Comparison matmuls() {
+    const Tensor x = random({tokens_, shape_.width});
+    const Tensor w = random({shape_.vocabulary, shape_.width});
+    const Tensor y = ops::matmul(x, w.t());
+    const Tensor sum = random_fp32(w.sizes()) * 100;
+    const Tensor expected_sum = leaf(sum) + leaf(y).t().mm(leaf(x));
+    matmul_add(sum, y.t(), x);
+    return judge("matmul", 1,
+                 {{y, leaf(x).mm(leaf(w).t())}, {ops::matmul(y, w), leaf(y).mm(leaf(w))}, {sum, expected_sum}});
+  }
+
+  Comparison residual_norm() {
+    const Tensor x = random({tokens_, shape_.width});
+    const Tensor residual = random(x.sizes());
+    const Tensor weight = random({shape_.width});
+    const Tensor sum = leaf(x) + leaf(residual);
+    const Tensor twin_weight = leaf(weight);
+    const Tensor expected = reference::rms_norm(sum, twin_weight, kEpsilon);
+    const RmsNormBackward io{random(x.sizes()), random_fp32(weight.sizes()), random(x.sizes()),
+                             random(x.sizes())};
+    const auto grads = gradients(expected, io.gradient, {sum, twin_weight});
+    const Tensor weight_gradient = io.weight_gradient + grads[1];
+    const Tensor output = rms_norm(x, weight, kEpsilon, residual);
+    rms_norm_backward(x, weight, kEpsilon, io);
+    return judge("residual + rms_norm", 2,
+                 {{x, sum},
+                  {output, expected},
+                  {io.output, expected},
+                  {io.gradient, grads[0] + io.bypass},
+                  {io.weight_gradient, weight_gradient}});
+  }
+
+  Comparison head_norm() {
+    const Tensor x = random_heads(shape_.heads);
+    const Tensor weight = random({shape_.head_dim});
+    const std::vector leaves{leaf(x), leaf(weight)};
+    const Tensor expected = reference::rms_norm(leaves[0], leaves[1], kEpsilon);
+    const RmsNormBackward io{random_heads(shape_.heads), random_fp32(weight.sizes()).zero_()};
+    const auto grads = gradients(expected, io.gradient, leaves);
+    rms_norm_backward(x, weight, kEpsilon, io);
+    return judge("rms_norm of heads", 1,
+                 {{rms_norm(x, weight, kEpsilon), expected},
+                  {io.gradient, grads[0]},
+                  {io.weight_gradient, grads[1]}});
+  }
+
+  Comparison rotation() {
+    const Tensor x = random_heads(shape_.heads);
+    const Tensor angles = random_fp32({tokens_, shape_.head_dim / 2}) * 3;
+    const Rotation table{angles.cos(), angles.sin()};
+    const Tensor twin = leaf(x);
+    const Tensor expected = reference::rotate(twin, table);
+    const Tensor incoming = random(x.sizes());
+    const Tensor outgoing = random_heads(shape_.heads);
+    rotate(x, table, x);
+    rotate_backward(incoming, table, outgoing);
+    return judge("rope", 1, {{x, expected}, {outgoing, gradients(expected, incoming, {twin})[0]}});
+  }
+
+  Comparison gated_mlp() {
+    const Tensor gate_up = random({tokens_, 2 * shape_.width}, 3);
+    gate_up[0][0].fill_(-200);  // Where exp overflows.
+    const Tensor twin = leaf(gate_up);
+    const Tensor expected = reference::swiglu(twin);
+    const Tensor output = swiglu(gate_up);
+    const Tensor gradient = random(output.sizes());
+    const Tensor expected_gradient = gradients(expected, gradient, {twin})[0];
+    swiglu_backward(gate_up, gradient);
+    return judge("swiglu", 1, {{output, expected}, {gradient, expected}, {gate_up, expected_gradient}});
+  }
+
+  Comparison attend() {
+    const Tensor qkv =
+        random({shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
+    const auto parts = qkv.split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 2);
+    const std::vector leaves{leaf(parts[0]), leaf(parts[1]), leaf(parts[2])};
+    const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]});
+    const Tensor incoming = random(expected.sizes());
+    const auto grads = gradients(expected, incoming, leaves);
+    const Attended result = attention({parts[0], parts[1], parts[2]});
+    const Qkv actual = result.backward(incoming);
+    return judge("attention", 4,
+                 {{result.output, expected}, {actual.q, grads[0]}, {actual.k, grads[1]}, {actual.v, grads[2]}});
+  }
+
+  Comparison loss() {
+    const Tensor hidden = random({tokens_, shape_.width});
+    const Tensor head = random({shape_.vocabulary, shape_.width}, 1 / std::sqrt(shape_.width));
+    const Tensor targets = at::randint(shape_.vocabulary, {tokens_}, generator_).to(hidden.device());
+    const Tensor weights = random_fp32({tokens_}).clamp_min(0);
+    const std::vector leaves{leaf(hidden), leaf(head)};
+    const Tensor expected = reference::head_loss(leaves[0], leaves[1], targets, weights);
+    const auto grads = gradients(expected, expected.new_ones({}), leaves);
+    const Tensor head_gradient = random_fp32(head.sizes());
+    const Tensor expected_head_gradient = head_gradient + grads[1];
+    const HeadLoss result = head_loss(hidden, head, targets, weights, head_gradient, tokens_ / 3 + 1);
+    return judge("head + cross-entropy", 3,
+                 {{result.loss, expected},
+                  {result.hidden_gradient, grads[0]},
+                  {head_gradient, expected_head_gradient}});
+  }
+
+  Comparison optimizer() {
+    const int64_t size = tokens_ * shape_.width;
+    const AdamWState state{random({size}), random({size}), random({size}, 0.01),
+                           random({size}, 0.01).square() + 1e-6, random({size}).to(at::kBFloat16)};
+    const Tensor addend = random_fp32({size});
+    const Tensor expected_total = leaf(state.gradient) + addend;
+    accumulate(state.gradient, addend, {});
+    const Tensor total = state.gradient.clone();
+    const Tensor squares = sum_of_squares(state.gradient);
+    const Tensor expected_squares = leaf(state.gradient).square().sum();
+    const AdamWStep step{7, 0.5, 0.1, 2, squares.sqrt().to(at::kFloat)};
+    const AdamWState expected = reference::adamw(
+        {leaf(state.weights), leaf(state.gradient), leaf(state.first_moment), leaf(state.second_moment)},
+        step);
+    adamw(state, step);
+    return judge("accumulate + clip + adamw", 2,  // Stochastic rounding errs by a whole step.
+                 {{total, expected_total}, {squares, expected_squares},
+                  {state.weights, expected.weights},
+                  {state.gradient + 1, expected.gradient + 1},
+                  {state.first_moment, expected.first_moment},
+                  {state.second_moment, expected.second_moment},
+                  {state.working_copy, state.weights.to(at::kBFloat16)}});
+  }
+
+  at::TensorOptions options_;
+  CheckShape shape_;
+  int64_t tokens_;
+  at::Generator generator_ = at::detail::createCPUGenerator(/*seed_val=*/1);
+};
+
+}  // namespace
+
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  TORCH_CHECK(actual.sizes() == expected.sizes(), actual.sizes(), " against ", expected.sizes());
+  const Tensor exact = expected.detach().to(at::kDouble);
+  const Tensor difference = (actual.detach().to(exact.options()) - exact).abs().max();
+  return (difference / exact.abs().max()).item<double>();
+}
+
+std::vector<Comparison> compare_with_twins(c10::Device device, c10::ScalarType dtype,
+                                           const CheckShape& shape) {
+  return Checker(device, dtype, shape).run();
+}
+
+void require_sound_operators(c10::Device device, c10::ScalarType dtype) {
+  for (const CheckShape& shape : kCheckShapes) {
+    for (const Comparison& check : compare_with_twins(device, dtype, shape)) {
+      if (check.passed()) continue;
+      throw std::runtime_error(
+          fmt::format("{} differs from its reference by {:.1e} on {} (limit {:.1e}); see `endprompt doctor`",
+                      check.op, check.error, device.str(), check.tolerance));
+    }
+  }
+}
+
+}  // namespace endprompt::ops

@@ -1,0 +1,125 @@
+// The planner's model of what a plan costs. It mirrors the allocations of Block, backpropagate and
+// the sharded buffers; tests/train/test_memory.py holds it to the measured peak.
+
+#include <algorithm>
+
+#include "endprompt/hf/layout.h"
+#include "endprompt/train/memory_plan.h"
+
+namespace endprompt {
+namespace {
+
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kFp32 = 4;
+
+int64_t size_of(Precision precision) { return precision == Precision::kFp32 ? kFp32 : 2; }
+
+/// Round figures for one device. They only rank plans, so being off by half changes little.
+struct Rates {
+  double flops;
+  double memory_bytes;
+  double link_bytes;
+};
+
+Rates rates_of(const Hardware& hardware) {
+  if (hardware.device == DeviceKind::kCpu) return {2e11, 2e10, 1e9};
+  return {5e14, 2.5e12, hardware.ranks > hardware.ranks_per_node ? 4e10 : 2.5e11};
+}
+
+}  // namespace
+
+int64_t Hardware::usable_bytes() const {
+  // A GPU also holds the CUDA context and NCCL's buffers, and its allocator fragments.
+  if (device == DeviceKind::kCuda) return memory_bytes - memory_bytes / 25 - 1024 * kMiB;
+  return memory_bytes - memory_bytes / 10;
+}
+
+int64_t Planner::samples_per_rank() const { return ceil_div(batch_size_, hardware_.ranks); }
+
+int64_t Planner::passes(const MemoryPlan& plan) const {
+  return ceil_div(samples_per_rank(), plan.micro_batch_size);
+}
+
+int64_t Planner::head_chunk_rows(const MemoryPlan& plan) const {
+  // Each chunk reads and writes the head's whole gradient, which a GPU hides only in a long product.
+  const int64_t bytes = hardware_.device == DeviceKind::kCuda ? 1024 * kMiB : 128 * kMiB;
+  return std::max<int64_t>(64, bytes / (model_.vocab_size * size_of(plan.precision)));
+}
+
+MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
+  const bool cpu = hardware_.device == DeviceKind::kCpu;
+  const int64_t ranks = hardware_.ranks;
+  const int64_t item = size_of(plan.precision);
+  const int64_t tokens = ceil_div(samples_per_rank(), passes(plan)) * length_;
+  const int64_t table = model_.vocab_size * model_.hidden_size;
+  const bool resident = plan.sharding == Sharding::kGradients;
+  const bool direct = ranks == 1 && plan.state == Precision::kFp32;
+  const bool deferred = !direct && plan.reduce_every == ReduceEvery::kStep && passes(plan) > 1;
+
+  MemoryEstimate constant;
+  constant.state = 4 * size_of(plan.state) * parameters_ / ranks;
+  if (resident) constant.weights = item * (parameters_ - (plan.state == plan.precision ? parameters_ / ranks : 0));
+  if (deferred) constant.gradients = kFp32 * parameters_;
+  constant.workspace = (cpu ? 440 : 128) * kMiB;  // LibTorch's code, or cuBLAS's and cuDNN's scratch.
+
+  // The sizes of a block's tensors.
+  const int64_t stream = tokens * model_.hidden_size * item;
+  const int64_t queries = tokens * model_.heads * model_.head_dim * item;
+  const int64_t qkv = tokens * model_.qkv_width() * item;
+  const int64_t mlp = tokens * model_.intermediate_size * item;
+  const int64_t keys = (qkv - queries) / 2;
+  const int64_t repeated = !cpu && item == kFp32 && keys < queries ? 2 * queries : 0;
+  const int64_t kept = 2 * stream + qkv + queries + 2 * mlp + (model_.qk_norm ? queries + keys : 0) + repeated +
+                       tokens * model_.heads * kFp32;
+  constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
+
+  // The peak comes in the head or, while the head's gradient is being reduced, in the last block.
+  const auto whole_gradient = [&](int64_t count) { return direct || deferred ? 0 : kFp32 * count; };
+  const auto reducing = [&](int64_t count) {  // Gloo reduces a copy.
+    return ranks == 1 ? 0 : whole_gradient(count) + kFp32 * (count / ranks + (cpu ? count : 0));
+  };
+  const int64_t chunks = ceil_div(tokens, head_chunk_rows(plan));
+  const int64_t logits = ceil_div(tokens, chunks) * model_.vocab_size * item;
+  MemoryEstimate head = constant;
+  head.weights += resident ? 0 : item * (table + block_parameters_);
+  head.gradients += whole_gradient(table);
+  head.workspace += 4 * stream + logits;
+
+  MemoryEstimate block = constant;
+  block.weights += resident ? 0 : 2 * item * block_parameters_;
+  block.gradients += whole_gradient(block_parameters_) +
+                     (model_.tied_embeddings ? whole_gradient(table) + reducing(block_parameters_) : reducing(table));
+  block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
+  block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
+  return head.total() > block.total() ? head : block;
+}
+
+int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {
+  return 3 * size_of(plan.state) * parameters_;
+}
+
+int64_t Planner::bytes_sent_per_step(const MemoryPlan& plan) const {
+  const int64_t gathers = plan.sharding == Sharding::kGradients ? 1 : 2 * passes(plan);
+  const int64_t reductions = plan.reduce_every == ReduceEvery::kStep ? 1 : passes(plan);
+  const int64_t others = parameters_ - parameters_ / hardware_.ranks;
+  return others * (gathers * size_of(plan.precision) + reductions * kFp32);
+}
+
+double Planner::flops_per_token() const {
+  const int64_t multiplied = model_.blocks * block_parameters_ + model_.vocab_size * model_.hidden_size;
+  return 6 * (double(multiplied) + double(model_.blocks * model_.heads * model_.head_dim) * double(length_));
+}
+
+double Planner::seconds_per_step(const MemoryPlan& plan) const {
+  constexpr double kRecomputedShare = 0.25;  // A forward pass less its last product.
+  constexpr double kExposedShare = 0.5;      // Overlapped communication still takes SMs and bandwidth.
+  const Rates rates = rates_of(hardware_);
+  const double flops = flops_per_token() * double(samples_per_rank() * length_) *
+                       (1 + kRecomputedShare * double(plan.recompute) / double(model_.blocks));
+  // Each pass reads the weights twice and updates the gradient; gathering rewrites the weights too.
+  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * parameters_;
+  return flops / rates.flops + double(passes(plan)) * double(traffic) / rates.memory_bytes +
+         kExposedShare * double(bytes_sent_per_step(plan)) / rates.link_bytes;
+}
+
+}  // namespace endprompt

@@ -1,0 +1,180 @@
+#include "endprompt/train/trainer.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "endprompt/base/signals.h"
+#include "endprompt/base/text.h"
+#include "endprompt/ops/device.h"
+#include "endprompt/ops/self_check.h"
+#include "endprompt/train/checkpointer.h"
+#include "endprompt/train/learner.h"
+#include "endprompt/train/revived_embedding.h"
+#include "train/reporter.h"
+#include "train/setup.h"
+
+namespace endprompt {
+namespace {
+
+constexpr int kMostSkippedInARow = 5;
+
+class Trainer {
+ public:
+  Trainer(Setup& setup, distributed::Group& group)
+      : setup_(setup),
+        config_(setup.record.config),
+        group_(group),
+        job_(group.job()),
+        learner_(setup.model, config_, setup.planner, group),
+        progress_(setup.start),
+        saved_step_(setup.start.step) {}
+
+  Outcome run() {
+    load();
+    limit_steps();
+    if (job_.size() > 1 && config_.train.overlap) check_overlap();
+    note_stop_signals();
+    if (setup_.folder) setup_.folder->begin(setup_.record, progress_.step);
+    try {
+      return loop();
+    } catch (const std::exception& error) {
+      throw std::runtime_error(fmt::format("{}; stopped at step {}, with the first {} saved", first_line_of(error), progress_.step, saved_step_));
+    }
+  }
+
+ private:
+  void limit_steps() { job_.limit_stalls(config_.train.timeout_seconds, "train.timeout_seconds"); }
+  void limit_io() { job_.limit_stalls(config_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds"); }
+
+  void load() {
+    limit_io();
+    if (setup_.resume_point) {
+      spdlog::info("resuming after step {}", progress_.step);
+      for (const StatePart part : kStateParts) learner_.load(part, *setup_.resume_point->open(part));
+    } else {
+      const RevivedEmbedding weights(*setup_.base_weights, setup_.model, setup_.dataset.settings().end_prompts);
+      if (!weights.revived().empty()) {
+        spdlog::info("end-prompt tokens with untrained embeddings start from the mean embedding: {}",
+                     fmt::join(weights.revived(), ", "));
+      }
+      learner_.load(StatePart::kWeights, weights);
+    }
+    job_.exchange();
+  }
+
+  void check_overlap() {
+    Sample sample = setup_.dataset.sample(0);
+    if (setup_.device.is_cpu()) {  // It has no streams to race, so a token effort will do.
+      const size_t length = std::min<size_t>(sample.input_ids.size(), 16);
+      sample.input_ids.resize(length);
+      sample.position_ids.resize(length);
+      sample.loss_weights.resize(length);
+    }
+    learner_.check_overlap(sample);
+  }
+
+  Outcome loop() {
+    const int64_t last_step = setup_.budget.steps();
+    const int64_t every = config_.checkpoint.every_steps;
+    Reporter reporter(last_step);
+    int skipped_in_a_row = 0;
+    while (progress_.step < last_step) {
+      StepMetrics metrics = step();
+      const bool stop = poll_ranks(metrics.peak_memory_bytes);
+      if (setup_.folder) setup_.folder->append_metrics(reporter.report(metrics));
+
+      const bool last = progress_.step == last_step;
+      skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
+      if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
+        throw std::runtime_error(fmt::format("the loss or gradient was not finite for {} steps in a row", skipped_in_a_row));
+      }
+      // Weights that give no finite loss must not push a good checkpoint out.
+      const bool due = every > 0 && progress_.step / every > saved_step_ / every && !metrics.skipped;
+      if (due || last || stop) save();
+      if (stop && !last) return Outcome::kStopped;
+    }
+    return Outcome::kFinished;
+  }
+
+  StepMetrics step() {
+    const Range indices = setup_.budget.next_batch(progress_);
+    std::vector<Sample> batch;
+    for (int64_t index = indices.begin; index < indices.end; ++index) batch.push_back(setup_.dataset.sample(index));
+    const double rate = setup_.budget.learning_rate(progress_.step + 1);
+    const StepResult result = learner_.step(batch, progress_, rate);
+    progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
+    const int64_t length = setup_.dataset.settings().sequence_length;
+    return {progress_.step,       result.loss, result.gradient_norm, rate, indices.size() * length,
+            indices.end * length, ops::peak_memory_bytes(setup_.device), !result.applied};
+  }
+
+  /// Raises `peak_memory` to the highest of any rank, and says whether any was asked to stop.
+  bool poll_ranks(int64_t& peak_memory) {
+    const std::vector<int64_t> highest = group_.max({peak_memory, stop_was_requested() ? 1 : 0});
+    peak_memory = highest[0];
+    return highest[1] != 0;
+  }
+
+  void save() {
+    limit_io();
+    const fs::path destination = RunPaths{config_.output}.checkpoint(progress_.step);
+    if (setup_.folder) setup_.folder->sync_metrics();
+    save_checkpoint(job_, destination, learner_, progress_, setup_.record, setup_.model_files);
+    saved_step_ = progress_.step;
+    spdlog::info("saved {}", destination.string());
+    if (setup_.folder) setup_.folder->prune_checkpoints(config_.checkpoint.keep);
+    job_.exchange();
+    limit_steps();
+  }
+
+  Setup& setup_;
+  const Config& config_;
+  distributed::Group& group_;
+  distributed::Job& job_;
+  Learner learner_;
+  Progress progress_;
+  int64_t saved_step_;
+};
+
+void announce(const Setup& setup, int ranks) {
+  const Config& config = setup.record.config;
+  const MemoryPlan plan = MemoryPlan::of(config.train);
+  spdlog::info("extending {} to {} tokens with RoPE {}", config.model, setup.model.window, describe(setup.model.rope));
+  spdlog::info("{} steps of {} x {} tokens ({:.3g} epochs) on {} x {}", setup.budget.steps(), config.train.batch_size,
+               setup.dataset.settings().sequence_length,
+               double(setup.budget.samples()) / double(setup.dataset.samples_per_epoch()), ranks, ops::describe(setup.device));
+  spdlog::info("plan: {}; about {}", describe(plan, ranks), format_bytes(setup.planner.memory(plan).total()));
+}
+
+Outcome train_as(const Config& config, distributed::Job& job) {
+  Setup setup = set_up(config, job);
+  if (setup.start.step == setup.budget.steps()) {
+    spdlog::info("{} has finished its {} steps; raise the budget to go on", config.output, setup.start.step);
+    if (setup.folder) setup.folder->prune_checkpoints(config.checkpoint.keep);
+    return Outcome::kFinished;
+  }
+  announce(setup, job.size());
+  job.limit_stalls(config.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
+  if (setup.device.is_cuda()) {
+    ops::require_sound_operators(setup.device, ops::dtype_of(setup.record.config.train.precision.value()));
+  }
+  distributed::Group group(job, setup.device);
+  const Outcome outcome = Trainer(setup, group).run();
+  group.close();
+  if (outcome == Outcome::kStopped) {
+    spdlog::info("stopped by a signal; the same command resumes");
+  } else {
+    spdlog::info("done; next: endprompt export {} --out DIR", config.output);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Outcome train(const Config& config, const distributed::World& world) {
+  Outcome outcome{};
+  distributed::Job::run(world, config.train.timeout_seconds, [&](distributed::Job& job) { outcome = train_as(config, job); });
+  return outcome;
+}
+
+}  // namespace endprompt

@@ -1,0 +1,114 @@
+"""Drives the command line as a user would."""
+
+import copy
+import json
+import subprocess
+import time
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import torch
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).parents[2]
+BINARY = ROOT / "build/bin/endprompt"
+PROSE = "\n".join(text for _, text in sorted(topics.items()))[:200_000]
+
+
+def run_endprompt(*arguments, status=0, prefix=(), **options):
+    command = [*map(str, [*prefix, BINARY, *arguments])]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def assert_refused(result, *phrases):
+    """The last line of stderr, and no other, is an error, and it holds every phrase."""
+    assert result.returncode == 2
+    lines = result.stderr.splitlines()
+    assert [line for line in lines if line.startswith("error: ")] == lines[-1:] != []
+    for phrase in phrases:
+        assert str(phrase) in lines[-1]
+
+
+def read_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.005)
+
+
+def assert_close(actual, expected, tolerance):
+    """Relative to the largest expected magnitude. A NaN on either side fails."""
+    actual, expected = torch.as_tensor(actual).double(), torch.as_tensor(expected).double()
+    assert actual.shape == expected.shape
+    assert (actual - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+class Run:
+    """A small run. Settings are keywords, with `__` for the dot: `train__steps=3`."""
+
+    def __init__(self, folder, model, corpus, **settings):
+        self.folder = folder
+        self.settings = {
+            "model": model,
+            "device": "cpu",
+            "data__files": corpus,
+            "data__sequence_length": 61,
+            "context__target_length": "64k",
+            "train__steps": 4,
+            "train__batch_size": 5,
+            "train__learning_rate": 1e-3,
+            "train__warmup_steps": 2,
+        } | settings
+
+    def beside(self, name, **settings):
+        other = copy.copy(self)
+        other.folder = self.folder.with_name(name)
+        other.settings = self.settings | settings
+        return other
+
+    def arguments(self, **settings):
+        merged = self.settings | {"output": self.folder} | settings
+        pairs = [f"{key.replace('__', '.')}={value}" for key, value in merged.items()]
+        overrides = [word for pair in pairs for word in ("--set", pair)]
+        return ["--config", ROOT / "configs/llama3_64k.json", "--set=context.rope=auto", *overrides]
+
+    def train(self, *flags, status=0, prefix=(), **settings):
+        arguments = self.arguments(**settings)
+        return run_endprompt("train", *arguments, *flags, status=status, prefix=prefix)
+
+    def start(self, *flags, prefix=(), env=None, **settings):
+        command = [*prefix, BINARY, "train", *self.arguments(**settings), *flags]
+        return subprocess.Popen([*map(str, command)], stderr=subprocess.PIPE, text=True, env=env)
+
+    def samples(self, **settings):
+        return read_lines(run_endprompt("inspect", *self.arguments(**settings), "--json").stdout)
+
+    def metrics(self, field):
+        return [line[field] for line in read_lines((self.folder / "metrics.jsonl").read_text())]
+
+    def steps_logged(self):
+        path = self.folder / "metrics.jsonl"
+        return path.read_text().count("\n") if path.exists() else 0
+
+    def checkpoints(self):
+        return sorted(path.name for path in (self.folder / "checkpoints").iterdir())
+
+    def export(self, *flags):
+        destination = self.folder.with_name(f"{self.folder.name}-export-{time.monotonic_ns()}")
+        run_endprompt("export", self.folder, "--out", destination, *flags)
+        return destination
+
+    def weights(self):
+        shards = self.export("--dtype", "fp32").glob("*.safetensors")
+        return {name: value for shard in shards for name, value in load_file(shard).items()}
