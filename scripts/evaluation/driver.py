@@ -13,7 +13,7 @@ from evaluation.backend import Backend, add_backend_arguments
 from evaluation.datastore import DataStore, Source, download_all
 from evaluation.files import write_json
 from evaluation.model import Model
-from evaluation.process import InputError, exit_code_of
+from evaluation.process import InputError, Stopped, exit_code_of
 from evaluation.report import Report, Scores, Table, markdown
 
 QUICK_SAMPLES = 10
@@ -53,17 +53,21 @@ def _publish_report(report: Report, options: Namespace) -> None:
 
 def _require_complete(folder: Path, report: Report) -> None:
     if count := sum(report.missing.values()):
-        raise InputError(f"{folder} is missing {count} of its predictions; `run` adds them")
+        remedy = "; repeat its `run` command to add them" if report.manifest else ""
+        raise InputError(f"{folder} is missing {count} of its predictions{remedy}")
 
 
 def _run(benchmark: Benchmark, options: Namespace) -> None:
-    backend, store = Backend(options), DataStore(options.data_dir)
-    model = Model(options.model, options.chat_template, options.window)
     if options.quick and not options.samples:
         options.samples = QUICK_SAMPLES
-    plan = benchmark.plan(options, model, store)
-    runner.run(benchmark.name, plan, model, store, backend, options.out)
-    _publish_report(benchmark.score(options.out, options), options)
+    try:
+        backend, store = Backend(options), DataStore(options.data_dir)
+        model = Model(options.model, options.chat_template, options.window)
+        plan = benchmark.plan(options, model, store)
+        runner.run(benchmark.name, plan, model, store, backend, options.out)
+        _publish_report(benchmark.score(options.out, options), options)
+    except KeyboardInterrupt:
+        raise Stopped from None
 
 
 def _score(benchmark: Benchmark, options: Namespace) -> None:

@@ -11,7 +11,7 @@ from evaluation.backend import Backend
 from evaluation.datastore import DataStore
 from evaluation.generation import Job, generate
 from evaluation.model import Model
-from evaluation.process import Stopped, log
+from evaluation.process import log
 from evaluation.run_folder import Manifest, open_run
 
 
@@ -62,7 +62,4 @@ def run(
                 bar.update()
 
             jobs = (series.job(series.file, index) for series, index in todo)
-            try:
-                generate(backend.start(model), jobs, deliver)
-            except KeyboardInterrupt:
-                raise Stopped from None
+            generate(backend.start(model), jobs, deliver)

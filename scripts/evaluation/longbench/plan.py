@@ -44,7 +44,7 @@ def fit_prompt(
         if len(ids) <= room:
             return ids, keep < len(tokens)
         # Decoding and encoding again can add tokens, as when the cut falls inside a character.
-        keep -= len(ids) - room
+        keep = keep * room // len(ids)
     raise InputError(f"a window of {model.window} has no room for a prompt and {cap} new tokens")
 
 

@@ -83,7 +83,9 @@ def _notes(found: dict[str, Predictions], e: bool) -> list[str]:
     odd = [
         f"{n} {size}/{DATASETS[n].size}" for n, size in sizes.items() if size != DATASETS[n].size
     ]
-    if odd and not e:
+    if e:
+        notes.append("These are LongBench-E's records, not those of the standard sets.")
+    elif odd:
         notes.append(f"Not the full sets' numbers of records: {', '.join(odd)}.")
     if cut := sum(bool(row.fields.get("truncated")) for p in found.values() for row in p.rows):
         notes.append(f"{cut} of {sum(sizes.values())} prompts were cut in the middle.")

@@ -55,9 +55,6 @@ class FrequentWords(Task):
     def smallest(self) -> int:
         return 1
 
-    def step(self, length: int) -> int:
-        return 1
-
     def draw(self, setting: Setting, random: Random, size: int, index: int) -> Sample:
         budget = setting.length - self.max_new_tokens
         if budget // 50 < 4:

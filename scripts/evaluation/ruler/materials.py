@@ -8,8 +8,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 from zipfile import BadZipFile, ZipFile
 
-from wonderwords import RandomWord
-
 from evaluation.datastore import DataStore, Source
 from evaluation.files import parse_json
 from evaluation.process import InputError
@@ -119,6 +117,8 @@ def _punkt_parameters(archive: bytes) -> Any:
 
 
 def _word_list(*categories: str) -> list[str]:
+    from wonderwords import RandomWord  # Reads all its lists on import, which scoring can spare.
+
     return sorted(set(RandomWord().filter(include_categories=list(categories))))
 
 

@@ -43,11 +43,6 @@ class Needles(Task):
     def smallest(self) -> int:
         return self.keys * self.values_per_key
 
-    def step(self, length: int) -> int:
-        if self.haystack == "essay":
-            return 500
-        return 25 if length >= 4096 else 5
-
     def _needle(self, materials: Materials, key: str, value: str) -> str:
         return materials.wording.needle.format(type_needle_v=self.value_kind, key=key, value=value)
 

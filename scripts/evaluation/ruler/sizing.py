@@ -39,9 +39,8 @@ class Sampler:
         return sample, setting.encode(sample.text)
 
     def sample(self, index: int) -> tuple[Sample, list[int]]:
-        """The sample and its token ids. As upstream, one that overflows is redrawn smaller."""
+        """The sample and its token ids. One that overflows is redrawn smaller."""
         size, smallest = self._size, self._task.smallest
-        step = self._task.step(self._setting.length)
         while True:
             sample, ids = self._draw(index, size)
             if len(ids) <= self._budget:
@@ -52,5 +51,5 @@ class Sampler:
                     f"tokens at the least, more than the length {self._setting.length}; "
                     "raise --lengths or leave the task out"
                 )
-            # Where a whole step would leave no haystack, upstream loops for ever.
-            size = size - step if size - step >= smallest else max(smallest, size * 3 // 4)
+            # NVIDIA drops a fixed number of units here, which can be half of a 4K prompt.
+            size = max(smallest, size * self._budget // len(ids))

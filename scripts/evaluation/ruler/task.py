@@ -54,10 +54,6 @@ class Task(ABC):
     def smallest(self) -> int:
         """The least size that can be drawn."""
 
-    def step(self, length: int) -> int:
-        """By how much a sample that overflows is shrunk."""
-        return 10
-
     def available(self, materials: Materials) -> int | None:
         """How many distinct samples there are, if that is limited."""
         return None

@@ -49,9 +49,6 @@ class VariableTracking(Task):
     def smallest(self) -> int:
         return _VARIABLES
 
-    def step(self, length: int) -> int:
-        return 10 if length >= 4096 else 5
-
     def draw(self, setting: Setting, random: Random, size: int, index: int) -> Sample:
         example = _example(setting, random, _example_size(setting))
         solved = f"{example.text} {' '.join(example.answers)}\n\n"
