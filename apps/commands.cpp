@@ -9,26 +9,31 @@
 
 #include "endprompt/base/error.h"
 #include "endprompt/base/signals.h"
+#include "endprompt/commands/commands.h"
 #include "endprompt/distributed/launcher.h"
 #include "endprompt/hf/export.h"
-#include "endprompt/train/commands.h"
 #include "endprompt/train/trainer.h"
 
 namespace endprompt::cli {
 namespace {
 
+constexpr const char* kModelHelp = "A Hugging Face folder, a hub id or a run folder";
+
 /// Adds a subcommand whose options live as long as it does.
 template <typename Options, typename Run>
-std::pair<CLI::App*, Options*> add(CLI::App& app, const char* name, const char* help, const char* example, Run run) {
+std::pair<CLI::App*, Options*> add(CLI::App& app, const char* name, const char* help,
+                                   const char* example, Run run) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, help);
+  command->option_defaults()->always_capture_default();
   command->footer(fmt::format("Example:\n  endprompt {} {}", name, example));
   command->callback([options, run] { run(*options); });
   return {command, options.get()};
 }
 
 template <typename T>
-CLI::Option* add_choice(CLI::App& command, const char* name, T& value, const std::map<std::string, T>& choices, const char* help) {
+CLI::Option* add_choice(CLI::App& command, const char* name, T& value,
+                        const std::map<std::string, T>& choices, const char* help) {
   std::vector<std::string> names;
   names.reserve(choices.size());
   for (const auto& choice : choices) names.push_back(choice.first);
@@ -41,14 +46,17 @@ struct ConfigOptions {
   std::vector<std::string> overrides;
 
   void declare(CLI::App& command) {
-    command.add_option("--config", file, "A JSON or YAML file; `endprompt keys` lists its keys")->required();
+    command.add_option("--config", file, "A JSON or YAML file; `endprompt keys` lists its keys")
+        ->required();
     // One value each time, or CLI11 would split key=[a,b] and swallow what follows.
-    command.add_option("--set", overrides, "Override a key, as key=value; may be repeated")->allow_extra_args(false);
+    command.add_option("--set", overrides, "Override a key, as key=value; may be repeated")
+        ->allow_extra_args(false);
   }
   Config load() const { return load_config(file, overrides); }
 };
 
-int run_training(const Config& config, std::optional<int> nproc, const std::vector<std::string>& arguments) {
+int run_training(const Config& config, std::optional<int> nproc,
+                 const std::vector<std::string>& arguments) {
   const auto world = distributed::world_from_environment();
   if (world && nproc && !world->own_launcher && *nproc != world->size) {
     throw InputError("--nproc: torchrun or srun has already started {} ranks", world->size);
@@ -59,23 +67,28 @@ int run_training(const Config& config, std::optional<int> nproc, const std::vect
   }
   if (world && world->rank > 0) spdlog::set_level(spdlog::level::err);
   exit_on_stop_signal();
-  return train(config, world.value_or(distributed::World{})) == Outcome::kStopped ? kResumable : kSuccess;
+  return train(config, world.value_or(distributed::World{})) == Outcome::kStopped ? kResumable
+                                                                                  : kSuccess;
 }
 
 void add_train(CLI::App& app, const std::vector<std::string>& arguments, int& exit_code) {
   struct Options : ConfigOptions, Hypothesis {
     bool dry = false;
   };
-  const auto [command, options] = add<Options>(
-      app, "train", "Extend a model, or resume doing so", "--config configs/llama3_64k.json --set data.files=my_corpus/",
-      [arguments, &exit_code](const Options& given) {
-        if (given.dry) return dry_run(given.load(), given, std::cout);
-        exit_code = run_training(given.load(), given.ranks, arguments);
-      });
+  const auto [command, options] =
+      add<Options>(app, "train", "Extend a model, or resume doing so",
+                   "--config configs/llama3_64k.json --set data.files=my_corpus/",
+                   [arguments, &exit_code](const Options& given) {
+                     if (given.dry) return dry_run(given.load(), given, std::cout);
+                     exit_code = run_training(given.load(), given.ranks, arguments);
+                   });
   options->declare(*command);
-  command->add_option("--nproc", options->ranks, "Ranks on this node (default: one for each GPU)")->check(CLI::Range(1, 65536));
-  CLI::Option* dry = command->add_flag("--dry-run", options->dry, "Print the plan, and train nothing");
-  command->add_option("--gpu-memory", options->gpu_gibibytes, "Plan for --nproc GPUs of this many GiB")
+  command->add_option("--nproc", options->ranks, "Ranks on this node (default: one for each GPU)")
+      ->check(CLI::Range(1, 65536));
+  CLI::Option* dry =
+      command->add_flag("--dry-run", options->dry, "Print the plan, and train nothing");
+  command
+      ->add_option("--gpu-memory", options->gpu_gibibytes, "Plan for --nproc GPUs of this many GiB")
       ->check(CLI::Range(1.0, 65536.0))
       ->needs(dry);
 }
@@ -87,12 +100,15 @@ void add_export(CLI::App& app) {
     hf::ExportOptions format;
   };
   const auto [command, options] = add<Options>(
-      app, "export", "Write a checkpoint as a Hugging Face folder", "runs/llama3_64k --out llama3-64k",
+      app, "export", "Write a checkpoint as a Hugging Face folder",
+      "runs/llama3_64k --out llama3-64k",
       [](const Options& given) { export_run(given.run, given.out, given.format, std::cout); });
-  command->add_option("RUN_OR_CHECKPOINT", options->run, "A run folder means its newest checkpoint")->required();
+  command->add_option("RUN_OR_CHECKPOINT", options->run, "A run folder means its newest checkpoint")
+      ->required();
   command->add_option("--out", options->out, "A new or empty folder")->required();
   add_choice(*command, "--dtype", options->format.dtype,
-             {{"bf16", hf::Dtype::kBf16}, {"fp16", hf::Dtype::kFp16}, {"fp32", hf::Dtype::kFp32}}, "Default: bf16");
+             {{"bf16", hf::Dtype::kBf16}, {"fp16", hf::Dtype::kFp16}, {"fp32", hf::Dtype::kFp32}},
+             "Default: bf16");
   command->add_option("--shard-size", options->format.shard_bytes, "Default: 5GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
 }
@@ -102,12 +118,15 @@ void add_inspect(CLI::App& app) {
     std::optional<int64_t> samples;
     bool json = false;
   };
-  const auto [command, options] =
-      add<Options>(app, "inspect", "Show the samples that a run trains on", "--config configs/llama3_64k.json --samples 2",
-                   [](const Options& given) { inspect(given.load(), given.samples, given.json, std::cout); });
+  const auto [command, options] = add<Options>(
+      app, "inspect", "Show the samples that a run trains on",
+      "--config configs/llama3_64k.json --samples 2",
+      [](const Options& given) { inspect(given.load(), given.samples, given.json, std::cout); });
   options->declare(*command);
-  command->add_option("--samples", options->samples, "How many (default: 3, or all with --json)")->check(CLI::NonNegativeNumber);
-  command->add_flag("--json", options->json, "One line a sample: input_ids, position_ids, loss_weights");
+  command->add_option("--samples", options->samples, "How many (default: 3, or all with --json)")
+      ->check(CLI::NonNegativeNumber);
+  command->add_flag("--json", options->json,
+                    "One line a sample: input_ids, position_ids, loss_weights");
 }
 
 void add_tokenize(CLI::App& app) {
@@ -119,8 +138,61 @@ void add_tokenize(CLI::App& app) {
       add<Options>(app, "tokenize", "Print the token ids of corpus text, without BOS or EOS",
                    "HuggingFaceTB/SmolLM2-135M --input rows.jsonl",
                    [](const Options& given) { tokenize(given.model, given.input, std::cout); });
-  command->add_option("MODEL", options->model, "A Hugging Face folder, a hub id or a run folder")->required();
+  command->add_option("MODEL", options->model, kModelHelp)->required();
   command->add_option("--input", options->input, "JSON Lines with a \"text\" field")->required();
+}
+
+void declare(CLI::App& command, InferenceOptions& options) {
+  command.add_option("MODEL", options.model, kModelHelp)->required();
+  add_choice(command, "--device", options.device,
+             {{"auto", std::nullopt}, {"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}},
+             "Choose among GPUs with CUDA_VISIBLE_DEVICES");
+  add_choice(command, "--precision", options.precision,
+             {{"auto", std::nullopt}, {"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}},
+             "Default: fp32 on the CPU, bf16 on a GPU");
+}
+
+void add_generate(CLI::App& app) {
+  const auto [command, options] =
+      add<GenerateOptions>(app, "generate", "Continue prompts greedily",
+                           "llama3-64k --input prompts.jsonl --output answers.jsonl", generate);
+  declare(*command, *options);
+  command
+      ->add_option("--input", options->input,
+                   R"(JSON Lines with "prompt" or "input_ids"; - is stdin)")
+      ->required();
+  command->add_option("--output", options->output, "JSON Lines, in input order; - is stdout")
+      ->required();
+  command->add_option("--max-new-tokens", options->max_new_tokens, "Unless a line gives its own")
+      ->check(CLI::Range(0, INT32_MAX));
+  command
+      ->add_option("--batch-size", options->batch_size, "The most sequences that decode together")
+      ->check(CLI::Range(1, 4096));
+}
+
+void add_eval(CLI::App& app) {
+  const auto [command, options] =
+      add<EvalOptions>(app, "eval", "Measure retrieval by length and depth, and loss by position",
+                       "runs/llama3_64k --data books/ --lengths 8k,32k,64k --out report",
+                       [](const EvalOptions& given) { evaluate(given, std::cout); });
+  declare(*command, *options);
+  command
+      ->add_option("--data", options->data,
+                   "Long text, for the losses and the haystack; may be repeated")
+      ->allow_extra_args(false);
+  command->add_option("--text-field", options->text_field, "Of JSON rows in --data");
+  command
+      ->add_option("--lengths", options->lengths, "Default: the window, and its halves down to 4k")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command->add_option("--depths", options->depths, "Places at which a needle is hidden")
+      ->check(CLI::Range(1, 101));
+  command
+      ->add_option("--samples", options->samples, "Needles in each cell, and texts for each loss")
+      ->check(CLI::Range(1, 10000));
+  command->add_option("--seed", options->seed, "Decides the needles");
+  command->add_option("--out", options->out, "A folder for eval.json and the heat map eval.svg");
+  command->add_flag("--json", options->json, "Print JSON instead of tables");
 }
 
 }  // namespace
@@ -130,10 +202,13 @@ void add_commands(CLI::App& app, const std::vector<std::string>& arguments, int&
   add_export(app);
   add_inspect(app);
   add_tokenize(app);
-  app.add_subcommand("doctor", "List versions and devices, and check every fused operator")->callback([&exit_code] {
-    exit_code = doctor(std::cout) ? kSuccess : kFailure;
+  add_generate(app);
+  add_eval(app);
+  app.add_subcommand("doctor", "List versions and devices, and check every fused operator")
+      ->callback([&exit_code] { exit_code = doctor(std::cout) ? kSuccess : kFailure; });
+  app.add_subcommand("keys", "Print every config key as a Markdown table")->callback([] {
+    std::cout << config_reference();
   });
-  app.add_subcommand("keys", "Print every config key as a Markdown table")->callback([] { std::cout << config_reference(); });
 }
 
 }  // namespace endprompt::cli

@@ -15,11 +15,14 @@ namespace {
 /// "error: " and "warning: " before those, and nothing before progress.
 class Severity : public spdlog::custom_flag_formatter {
  public:
-  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/, spdlog::memory_buf_t& line) override {
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
     if (message.level < spdlog::level::warn) return;
     line.append(std::string_view(message.level == spdlog::level::warn ? "warning: " : "error: "));
   }
-  std::unique_ptr<custom_flag_formatter> clone() const override { return std::make_unique<Severity>(); }
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<Severity>();
+  }
 };
 
 void log_to_stderr() {
@@ -30,7 +33,8 @@ void log_to_stderr() {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Extends the context window of LLaMA-family models by training on short sequences.", "endprompt");
+  CLI::App app("Extends the context window of LLaMA-family models by training on short sequences.",
+               "endprompt");
   app.set_version_flag("--version", std::string("endprompt ") + endprompt::kVersion);
   app.require_subcommand(1);
   int exit_code = endprompt::kSuccess;

@@ -70,7 +70,7 @@ File::~File() {
 }
 
 int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail(path_, "read the size");
   return status.st_size;
 }
@@ -108,8 +108,8 @@ std::optional<LockFile> LockFile::acquire(const fs::path& path, int flags) {
       continue;
     }
     // A holder removes the file as it leaves, and a lock on a removed file excludes nobody.
-    struct stat locked {};
-    struct stat named {};
+    struct stat locked{};
+    struct stat named{};
     if (::fstat(file.descriptor_, &locked) == 0 && ::stat(path.c_str(), &named) == 0 &&
         locked.st_ino == named.st_ino) {
       return LockFile(std::move(file));

@@ -22,7 +22,7 @@ void note(int signal) {
 }
 
 void handle(void (*handler)(int)) {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   for (const int signal : kStopSignals) ::sigaction(signal, &action, nullptr);

@@ -40,6 +40,12 @@ void require_utf8(std::string_view text, std::string_view origin, int64_t first_
   }
 }
 
+bool is_blank(std::string_view line) {
+  return line.find_first_not_of(" \t\r",
+                                line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0) ==
+         std::string_view::npos;
+}
+
 std::string lower_case(std::string text) {
   for (char& letter : text) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';

@@ -6,6 +6,7 @@
 
 #include "config/keys.h"
 #include "config/settings.h"
+#include "config/types.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
@@ -129,6 +130,12 @@ Config config_from_json(const Json& document, const std::string& origin) {
   Builder builder;
   builder.apply(config::flatten(document), origin);
   return builder.finish(origin);
+}
+
+int64_t parse_length(const std::string& text, const std::string& origin) {
+  const config::Type<int64_t> type = config::length();
+  if (const auto length = type.read(text)) return *length;
+  throw InputError("{}: expected {}, found {}", origin, type.expected, excerpt(text));
 }
 
 std::string config_reference() {

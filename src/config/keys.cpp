@@ -6,8 +6,6 @@ namespace endprompt::config {
 namespace {
 
 constexpr auto kRequired = std::nullopt;
-/// Positions meet the RoPE frequencies in fp32, which holds every integer up to here.
-constexpr int64_t kLongestWindow = int64_t{1} << 24;
 constexpr int64_t kLongestWait = int64_t{7} * 24 * 3600;
 constexpr int64_t kLargestBatch = int64_t{1} << 24;
 
@@ -33,7 +31,8 @@ std::vector<Key> keys(Config& config) {
   auto& context = config.context;
   auto& train = config.train;
   const Json unset = nullptr;
-  const auto precision = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
+  const auto precision =
+      choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
   return {
       key("model", config.model, text(), kRequired,
           "The base model: a Hugging Face folder, a hub id or a run folder."),
@@ -47,7 +46,7 @@ std::vector<Key> keys(Config& config) {
           "JSON Lines and text files, by path, folder or glob."),
       key("data.text_field", data.text_field, text(), "text",
           "The field of a JSON row that holds its text."),
-      key("data.sequence_length", data.sequence_length, or_auto(integer(2, kLongestWindow)), "auto",
+      key("data.sequence_length", data.sequence_length, or_auto(length()), "auto",
           "Tokens in a sample, end prompt included. `auto` is the base model's window, at most "
           "8192."),
       key("data.shuffle", data.shuffle, flag(), true, "Visit samples in a new order each epoch."),
@@ -57,7 +56,7 @@ std::vector<Key> keys(Config& config) {
           "Where token caches are kept. `auto` is `$XDG_CACHE_HOME/endprompt`, or "
           "`~/.cache/endprompt`."),
 
-      key("context.target_length", context.target_length, integer(2, kLongestWindow), kRequired,
+      key("context.target_length", context.target_length, length(), kRequired,
           "The window L to extend to."),
       key("context.rope", context.rope,
           or_auto(choice<RopeRule>({{"none", RopeRule::kNone},
@@ -101,30 +100,48 @@ std::vector<Key> keys(Config& config) {
           "Applies to matrices and embeddings, not to norms or biases."),
       key("train.max_grad_norm", train.max_grad_norm, real_from(0), 1.0,
           "Gradients are clipped to this norm. 0 turns clipping off."),
-      key("train.precision", train.precision,
-          or_auto(precision),
-          "auto", "Of weights and activations. `auto` is fp32 on the CPU and bf16 on a GPU."),
+      key("train.precision", train.precision, or_auto(precision), "auto",
+          "Of weights and activations. `auto` is fp32 on the CPU and bf16 on a GPU."),
       key("train.recompute", train.recompute, or_auto(block_count()), "auto",
           "Blocks that recompute their activations instead of keeping them. `auto` is as few as "
           "memory allows."),
       key("train.state", train.state, or_auto(precision), "auto",
-          "Of master weights, gradients and moments. bf16 rounds stochastically. `auto` is fp32 whenever that fits."),
+          "Of master weights, gradients and moments. bf16 rounds stochastically. `auto` is fp32 "
+          "whenever that fits."),
       key("train.sharding", train.sharding,
-          or_auto(choice<Sharding>({{"gradients", Sharding::kGradients}, {"parameters", Sharding::kParameters}})), "auto",
-          "Ranks always divide optimizer state and gradients; `parameters` divides the weights too."),
+          or_auto(choice<Sharding>(
+              {{"gradients", Sharding::kGradients}, {"parameters", Sharding::kParameters}})),
+          "auto",
+          "Ranks always divide optimizer state and gradients; `parameters` divides the weights "
+          "too."),
       key("train.reduce_every", train.reduce_every,
-          or_auto(choice<ReduceEvery>({{"step", ReduceEvery::kStep}, {"micro_batch", ReduceEvery::kMicroBatch}})), "auto",
-          "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient until then."),
+          or_auto(choice<ReduceEvery>(
+              {{"step", ReduceEvery::kStep}, {"micro_batch", ReduceEvery::kMicroBatch}})),
+          "auto",
+          "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient "
+          "until then."),
       key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),
       key("train.timeout_seconds", train.timeout_seconds, integer(1, kLongestWait), 600,
           "A job of several ranks ends when one of them finishes no block for this long."),
+
+      key("eval.enabled", config.eval.enabled, or_auto(flag()), "auto",
+          "Measure loss and retrieval before and after training. `auto` does so on GPUs only."),
+      key("eval.every_steps", config.eval.every_steps, integer(0), 0,
+          "Also measure every so many steps; 0 does not."),
+      key("eval.files", config.eval.files, or_unset(texts()), unset,
+          "Held-out text, best of long documents. By default, the part of the corpus that the run "
+          "reaches last."),
+      key("eval.depths", config.eval.depths, integer(1, 101), 5,
+          "Places at which a needle is hidden."),
+      key("eval.samples", config.eval.samples, integer(1, 10000), 4,
+          "Needles at each length and depth, and texts for each loss."),
 
       key("checkpoint.every_steps", config.checkpoint.every_steps, integer(0), 100,
           "Steps between checkpoints. One always follows the last step; 0 saves only that."),
       key("checkpoint.keep", config.checkpoint.keep, integer(1), 2,
           "How many of the newest checkpoints are kept."),
-      key("checkpoint.timeout_seconds", config.checkpoint.timeout_seconds, integer(1, kLongestWait), 3600,
-          "The same limit while a checkpoint is saved or weights are loaded."),
+      key("checkpoint.timeout_seconds", config.checkpoint.timeout_seconds, integer(1, kLongestWait),
+          3600, "The same limit while a checkpoint is saved or weights are loaded."),
   };
 }
 

@@ -65,7 +65,8 @@ std::vector<Setting> flatten(const Json& value, const std::string& name) {
   if (!value.is_object()) return {{name, value}};
   std::vector<Setting> settings;
   for (const auto& [inner, item] : value.items()) {
-    std::ranges::move(flatten(item, name.empty() ? inner : fmt::format("{}.{}", name, inner)), std::back_inserter(settings));
+    std::ranges::move(flatten(item, name.empty() ? inner : fmt::format("{}.{}", name, inner)),
+                      std::back_inserter(settings));
   }
   return settings;
 }

@@ -75,6 +75,9 @@ Type<int64_t> integer(int64_t least, int64_t most) {
           }};
 }
 
+/// Positions meet the RoPE frequencies in fp32, which holds every integer up to 2^24.
+Type<int64_t> length() { return integer(2, int64_t{1} << 24); }
+
 Type<double> real_from(double least) {
   return real(fmt::format("a number from {} up", least), [=](double x) { return x >= least; });
 }

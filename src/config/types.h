@@ -29,6 +29,7 @@ Type<std::vector<std::string>> texts();
 Type<bool> flag();
 /// Also reads 1e9, and 64k as 65536.
 Type<int64_t> integer(int64_t least, int64_t most = int64_t{1} << 53);
+Type<int64_t> length();
 Type<double> real_from(double least);
 Type<double> real_above(double bound);
 /// A number of blocks, `none` or `all`.
@@ -39,16 +40,17 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& options) {
   std::vector<std::string> names;
   names.reserve(options.size());
   for (const auto& option : options) names.push_back(option.first);
-  return {fmt::format("{}", fmt::join(names, " or ")),
-          [options](const Json& value) -> std::optional<T> {
-            for (const auto& [name, meaning] : options) {
-              if (value == name) return meaning;
-            }
-            return std::nullopt;
-          },
-          [options](const T& value) {
-            return Json(std::ranges::find(options, value, &std::pair<std::string, T>::second)->first);
-          }};
+  return {
+      fmt::format("{}", fmt::join(names, " or ")),
+      [options](const Json& value) -> std::optional<T> {
+        for (const auto& [name, meaning] : options) {
+          if (value == name) return meaning;
+        }
+        return std::nullopt;
+      },
+      [options](const T& value) {
+        return Json(std::ranges::find(options, value, &std::pair<std::string, T>::second)->first);
+      }};
 }
 
 /// Adds a value that stands for "not set".

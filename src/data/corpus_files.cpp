@@ -83,7 +83,8 @@ std::vector<CorpusFile> find_corpus_files(std::span<const std::string> patterns)
   std::set<fs::path> seen;
   for (const std::string& pattern : patterns) {
     std::set<fs::path> paths = with_descendants(expand(pattern));
-    std::erase_if(paths, [](const fs::path& path) { return path.empty() || fs::is_directory(path); });
+    std::erase_if(paths,
+                  [](const fs::path& path) { return path.empty() || fs::is_directory(path); });
     if (paths.empty()) throw InputError("data.files: no file at \"{}\"", pattern);
     for (const fs::path& path : paths) {
       const CorpusFile file = classify(path);

@@ -18,14 +18,17 @@ Dataset::Dataset(const Config& config, PlanSettings settings, TokenCache corpus)
   }
 }
 
-Sample Dataset::sample(int64_t index) const {
+Tokens Dataset::window(int64_t index) const {
   const int64_t count = samples_per_epoch();
   const int64_t epoch = index / count;
-  int64_t window = index % count;
-  if (shuffle_) window = permute(window, count, Random(Purpose::kOrder, {seed_, epoch}));
+  int64_t place = index % count;
+  if (shuffle_) place = permute(place, count, Random(Purpose::kOrder, {seed_, epoch}));
   const int64_t stride = settings_.sequence_length;
-  return plan_sample(settings_, corpus_.read({window * stride, (window + 1) * stride}),
-                     Random(Purpose::kPlan, {seed_, index}));
+  return corpus_.read({place * stride, (place + 1) * stride});
+}
+
+Sample Dataset::sample(int64_t index) const {
+  return plan_sample(settings_, window(index), Random(Purpose::kPlan, {seed_, index}));
 }
 
 Batch collate(std::span<const Sample> samples, double total_weight) {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "data/text_reader.h"
-#include "endprompt/base/json.h"
 #include "endprompt/base/parallel.h"
 #include "endprompt/base/text.h"
+#include "endprompt/data/rows.h"
 
 namespace endprompt {
 namespace {
@@ -58,18 +58,15 @@ class Encoder {
     for (int64_t number = piece.first_line; !rest.empty(); ++number) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+      if (is_blank(line)) continue;
       const std::string origin = fmt::format("{}:{}", name, number);
-      passages.push_back({encode_row(parse_json(line, origin), origin)});
+      passages.push_back({encode_row(parse_row(line, origin), origin)});
     }
     return passages;
   }
 
  private:
   Tokens encode_row(const Json& row, const std::string& origin) const {
-    if (!row.is_object()) {
-      throw InputError("{}: expected one JSON object a line, found {}", origin, excerpt(row));
-    }
     const auto text = row.find(format_.text_field);
     if (text != row.end() && text->is_string()) {
       return checked(encode_long(text->get_ref<const std::string&>()), origin);
@@ -77,8 +74,8 @@ class Encoder {
     if (text != row.end() && !text->is_null()) {
       throw InputError("{}: \"{}\" should be text, found {}", origin, text.key(), excerpt(*text));
     }
-    if (const auto ids = row.find("input_ids"); ids != row.end()) return read_ids(*ids, origin);
-    if (text != row.end()) return {};
+    if (text != row.end() || row.contains("input_ids"))
+      return read_token_ids(row, "input_ids", format_.vocab_size, origin);
     Json fields = Json::array();
     for (const auto& field : row.items()) fields.push_back(field.key());
     throw InputError("{}: no \"{}\" field (found {}); set data.text_field", origin,
@@ -106,30 +103,8 @@ class Encoder {
     return tokens;
   }
 
-  Tokens read_ids(const Json& ids, const std::string& origin) const {
-    if (!ids.is_array() && !ids.is_null()) {
-      throw InputError("{}: \"input_ids\" should be a list, found {}", origin, excerpt(ids));
-    }
-    Tokens tokens;
-    for (const Json& id : ids) {
-      if (!id.is_number_integer()) {
-        throw InputError("{}: \"input_ids\" should hold integers, found {}", origin, excerpt(id));
-      }
-      check(id.get<int64_t>(), origin);
-      tokens.push_back(id);
-    }
-    return tokens;
-  }
-
-  void check(int64_t token, std::string_view origin) const {
-    if (token < 0 || token >= format_.vocab_size) {
-      throw InputError("{}: token id {} is out of range; the model's vocabulary is 0 to {}", origin,
-                       token, format_.vocab_size - 1);
-    }
-  }
-
   Tokens checked(Tokens tokens, std::string_view origin) const {
-    for (const TokenId token : tokens) check(token, origin);
+    for (const TokenId token : tokens) require_in_vocabulary(token, format_.vocab_size, origin);
     return tokens;
   }
 
@@ -158,19 +133,19 @@ void read_documents(std::span<const CorpusFile> files, const Tokenizer& tokenize
     TextReader reader(file.path);
     int64_t line = 1;
     bool continues = false;
-    cut_stream(
-        [&](std::string& text, size_t count) { return reader.read(text, count); },
-        [&](std::string_view text) {
-          return is_rows ? text.rfind('\n') + 1 : tokenizer.last_cut(text);
-        },
-        [&](std::string text, bool last) {
-          if (text.size() >= kBatchBytes) flush();
-          const int64_t first_line = std::exchange(line, line + std::ranges::count(text, '\n'));
-          batch_bytes += text.size() + sizeof(Piece);
-          batch.push_back({&file, first_line, std::move(text), is_rows, continues, last});
-          continues = true;
-          if (batch_bytes >= kBatchBytes) flush();
-        });
+    cut_stream([&](std::string& text, size_t count) { return reader.read(text, count); },
+               [&](std::string_view text) {
+                 return is_rows ? text.rfind('\n') + 1 : tokenizer.last_cut(text);
+               },
+               [&](std::string text, bool last) {
+                 if (text.size() >= kBatchBytes) flush();
+                 const int64_t first_line =
+                     std::exchange(line, line + std::ranges::count(text, '\n'));
+                 batch_bytes += text.size() + sizeof(Piece);
+                 batch.push_back({&file, first_line, std::move(text), is_rows, continues, last});
+                 continues = true;
+                 if (batch_bytes >= kBatchBytes) flush();
+               });
   }
   flush();
 }

@@ -16,19 +16,12 @@ void append(Sample& sample, std::span<const TokenId> tokens, int64_t position, d
   }
 }
 
-/// The first `length` tokens of a prompt that goes on as `window` does: one BOS, then the text.
-Tokens opening(const PlanSettings& settings, std::span<const TokenId> window, int64_t length) {
-  Tokens tokens;
-  if (settings.bos && window.front() != settings.bos) tokens.push_back(*settings.bos);
-  tokens.insert(tokens.end(), window.begin(), window.begin() + (length - std::ssize(tokens)));
-  return tokens;
-}
-
 Sample plan_end_prompt(const PlanSettings& settings, std::span<const TokenId> window,
                        Random& random) {
   const Tokens& prompt = settings.end_prompts[random.below(std::ssize(settings.end_prompts))];
   Sample sample;
-  append(sample, opening(settings, window, settings.sequence_length - std::ssize(prompt)), 0, 1);
+  append(sample, opening(settings.bos, window, settings.sequence_length - std::ssize(prompt)), 0,
+         1);
   append(sample, prompt, settings.target_length - std::ssize(prompt), settings.end_prompt_weight);
   return sample;
 }
@@ -52,10 +45,18 @@ Tokens encode_end_prompt(const std::string& text, const Tokenizer& tokenizer) {
 
 }  // namespace
 
+Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_t length) {
+  Tokens tokens;
+  if (bos && text.front() != bos) tokens.push_back(*bos);
+  tokens.insert(tokens.end(), text.begin(), text.begin() + (length - std::ssize(tokens)));
+  return tokens;
+}
+
 PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size) {
-  PlanSettings settings{context.method,  sequence_length, context.target_length,
-                        tokenizer.bos(), {},              context.end_prompt_weight};
+  PlanSettings settings{
+      context.method,           sequence_length, context.target_length, tokenizer.bos(), {},
+      context.end_prompt_weight};
   for (const auto& marker : {tokenizer.bos(), tokenizer.eos()}) {
     if (marker >= vocab_size) {
       throw InputError("model: the tokenizer's BOS or EOS, {}, is outside the vocabulary of {}",

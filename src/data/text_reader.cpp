@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "endprompt/base/error.h"
+#include "endprompt/base/text.h"
 
 namespace endprompt {
 
@@ -14,7 +15,6 @@ TextReader::TextReader(const std::filesystem::path& path)
 }
 
 bool TextReader::read(std::string& text, size_t count) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::string block(count, '\0');
   stream_.read(block.data(), std::ssize(block));
   if (stream_.bad()) throw InputError("{}: {}", path_.string(), std::strerror(errno));

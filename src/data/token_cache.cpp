@@ -43,7 +43,9 @@ class StreamWriter {
     if (passage.ends_document) {
       if (kept && eos_ && !has_eos_) pending_.push_back(*eos_);
       if (!kept) pending_.resize(settled_);
-      ++(kept ? summary_.documents : length_ > 0 ? summary_.short_documents : summary_.empty_documents);
+      ++(kept          ? summary_.documents
+         : length_ > 0 ? summary_.short_documents
+                       : summary_.empty_documents);
       length_ = 0;
     }
     if (!kept) return;
@@ -103,7 +105,7 @@ std::string stamp_of(std::span<const CorpusFile> files) {
   Hasher hasher;
   hasher.add(std::to_string(kCacheVersion));
   for (const CorpusFile& file : files) {
-    struct stat status {};
+    struct stat status{};
     if (::stat(file.path.c_str(), &status) != 0) {
       throw InputError("{}: {}", file.path.string(), std::strerror(errno));
     }

@@ -36,7 +36,8 @@ Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
   for (int peer = 0; peer < size(); ++peer) {
     const auto host = store_->await(fmt::format("host/{}", peer), timeout_seconds);
     if (!host) {
-      throw std::runtime_error(fmt::format("rank {} did not join within {} s (train.timeout_seconds)", peer, timeout_seconds));
+      throw std::runtime_error(fmt::format(
+          "rank {} did not join within {} s (train.timeout_seconds)", peer, timeout_seconds));
     }
     hosts.push_back(*host);
     ranks_per_node_ = std::max(ranks_per_node_, static_cast<int>(std::ranges::count(hosts, *host)));
@@ -62,12 +63,15 @@ void Job::run(const World& world, int64_t timeout_seconds, const std::function<v
 
 std::vector<std::string> Job::exchange(const std::string& value) {
   if (size() == 1) return {value};
-  const auto key = [round = exchanges_++](int rank) { return fmt::format("exchange/{}/{}", round, rank); };
+  const auto key = [round = exchanges_++](int rank) {
+    return fmt::format("exchange/{}/{}", round, rank);
+  };
   progress();
   std::vector<std::string> values(size());
   try {
     store_->set(key(rank()), value);
-    for (int peer = 0; peer < size(); ++peer) values[peer] = store_->await(key(peer), kIndefinitely).value();
+    for (int peer = 0; peer < size(); ++peer)
+      values[peer] = store_->await(key(peer), kIndefinitely).value();
   } catch (const std::exception&) {
     await_verdict();
     throw;
@@ -96,7 +100,8 @@ void Job::leave() {
   watchdog_.reset();
   const auto key = [](int rank) { return fmt::format("left/{}", rank); };
   store_->set(key(rank()), "");
-  for (int peer = 1; leads() && peer < size(); ++peer) store_->await(key(peer), Watchdog::kSilenceSeconds);
+  for (int peer = 1; leads() && peer < size(); ++peer)
+    store_->await(key(peer), Watchdog::kSilenceSeconds);
 }
 
 }  // namespace endprompt::distributed

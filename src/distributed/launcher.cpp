@@ -31,10 +31,12 @@ std::vector<std::string> rank_environment(int rank, int ranks, uint16_t port) {
       {"MASTER_PORT", std::to_string(port)},
       {"TORCHELASTIC_USE_AGENT_STORE", "True"},
       {"ENDPROMPT_LAUNCHER", "1"},
-      {"OMP_NUM_THREADS", environment("OMP_NUM_THREADS").value_or(std::to_string(std::max(1, omp_get_num_procs() / ranks)))}};
+      {"OMP_NUM_THREADS", environment("OMP_NUM_THREADS")
+                              .value_or(std::to_string(std::max(1, omp_get_num_procs() / ranks)))}};
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!variables.contains(std::string(*entry, std::strcspn(*entry, "=")))) entries.emplace_back(*entry);
+    if (!variables.contains(std::string(*entry, std::strcspn(*entry, "="))))
+      entries.emplace_back(*entry);
   }
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
@@ -81,7 +83,8 @@ int launch(int ranks, std::vector<std::string> arguments) {
       if (!ended || failed) continue;
       result = WIFEXITED(status) ? WEXITSTATUS(status) : kFailure;
       if (WIFSIGNALED(status)) {
-        spdlog::error("rank {} died of signal {} ({})", ended.mapped(), WTERMSIG(status), ::strsignal(WTERMSIG(status)));
+        spdlog::error("rank {} died of signal {} ({})", ended.mapped(), WTERMSIG(status),
+                      ::strsignal(WTERMSIG(status)));
       }
       failed = result != kSuccess && result != kResumable;
       if (failed) signal_all(SIGKILL);

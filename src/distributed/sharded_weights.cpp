@@ -6,7 +6,9 @@ namespace endprompt::distributed {
 
 ShardedWeights::ShardedWeights(const hf::Layout& layout, Group& group, c10::ScalarType master,
                                c10::ScalarType working, bool resident)
-    : group_(group), working_(at::TensorOptions(working).device(group.device())), resident_(resident) {
+    : group_(group),
+      working_(at::TensorOptions(working).device(group.device())),
+      resident_(resident) {
   for (const hf::Unit& tensors : layout) {
     Unit& unit = units_.emplace_back(Unit{group.shard_of(tensors.size())});
     if (resident) {

@@ -34,7 +34,8 @@ int listen_on_loopback(uint16_t& port) {
       ::bind(socket, generic, size) != 0 || ::listen(socket, SOMAXCONN) != 0 ||
       ::getsockname(socket, generic, &size) != 0) {
     const int cause = errno;
-    throw std::system_error(cause, std::generic_category(), fmt::format("cannot listen on port {}", port));
+    throw std::system_error(cause, std::generic_category(),
+                            fmt::format("cannot listen on port {}", port));
   }
   port = ntohs(address.sin_port);
   return socket;
@@ -50,10 +51,13 @@ Store Store::serve(uint16_t port, bool loopback_only) {
 }
 
 Store Store::connect(const World& world, int64_t timeout_seconds) {
-  const c10d::TCPStoreOptions options{.port = world.port, .timeout = std::chrono::seconds(timeout_seconds)};
+  const c10d::TCPStoreOptions options{.port = world.port,
+                                      .timeout = std::chrono::seconds(timeout_seconds)};
   const bool on_loopback = world.one_node && !world.launcher_hosts_store;
-  const auto client = c10::make_intrusive<c10d::TCPStore>(on_loopback ? "127.0.0.1" : world.host, options);
-  return {shared(c10::make_intrusive<c10d::PrefixStore>("endprompt" + world.attempt, client)), world.port};
+  const auto client =
+      c10::make_intrusive<c10d::TCPStore>(on_loopback ? "127.0.0.1" : world.host, options);
+  return {shared(c10::make_intrusive<c10d::PrefixStore>("endprompt" + world.attempt, client)),
+          world.port};
 }
 
 void Store::set(const std::string& key, const std::string& value) const {
@@ -64,7 +68,9 @@ std::string Store::claim(const std::string& key, const std::string& value) const
   return text_of(store_->compareSet(key, std::vector<uint8_t>(), bytes_of(value)));
 }
 
-int64_t Store::add(const std::string& key, int64_t amount) const { return store_->add(key, amount); }
+int64_t Store::add(const std::string& key, int64_t amount) const {
+  return store_->add(key, amount);
+}
 
 std::optional<std::string> Store::find(const std::string& key) const {
   if (!store_->check({key})) return std::nullopt;
@@ -75,9 +81,11 @@ std::optional<std::string> Store::await(const std::string& key, int64_t timeout_
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
   // TCPStore's own wait reports a timeout with a page of warnings.
-  for (Clock::duration waited{}; waited < std::chrono::seconds(timeout_seconds); waited = Clock::now() - start) {
+  for (Clock::duration waited{}; waited < std::chrono::seconds(timeout_seconds);
+       waited = Clock::now() - start) {
     if (auto value = find(key)) return value;
-    std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, std::chrono::milliseconds(200)));
+    std::this_thread::sleep_for(
+        std::min<Clock::duration>(waited / 8, std::chrono::milliseconds(200)));
   }
   return std::nullopt;
 }
@@ -98,7 +106,8 @@ std::string own_address(const World& world) {
     socklen_t size = sizeof own;
     const int socket = ::socket(peer->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (socket < 0) continue;
-    if (::connect(socket, peer->ai_addr, peer->ai_addrlen) == 0 && ::getsockname(socket, generic, &size) == 0) {
+    if (::connect(socket, peer->ai_addr, peer->ai_addrlen) == 0 &&
+        ::getsockname(socket, generic, &size) == 0) {
       ::getnameinfo(generic, size, name.data(), name.size(), nullptr, 0, NI_NUMERICHOST);
     }
     ::close(socket);

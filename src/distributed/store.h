@@ -32,7 +32,8 @@ class Store {
   std::optional<std::string> await(const std::string& key, int64_t timeout_seconds) const;
 
  private:
-  Store(std::shared_ptr<c10d::Store> store, uint16_t port) : store_(std::move(store)), port_(port) {}
+  Store(std::shared_ptr<c10d::Store> store, uint16_t port)
+      : store_(std::move(store)), port_(port) {}
 
   std::shared_ptr<c10d::Store> store_;
   uint16_t port_;

@@ -54,11 +54,13 @@ void Watchdog::watch(const std::stop_token& stop) try {
     if (const auto verdict = store_.find("verdict")) obey(*verdict, /*ours=*/false);
     unanswered_ = 0;
     if (neighbour.observe(store_.add(fmt::format("beat/{}", next), 0)) >= kSilenceSeconds) {
-      end_job(kFailure, fmt::format("rank {} is dead or frozen: no sign of life for {} s", next, kSilenceSeconds));
+      end_job(kFailure, fmt::format("rank {} is dead or frozen: no sign of life for {} s", next,
+                                    kSilenceSeconds));
     }
     const std::lock_guard lock(limit_mutex_);
     if (own.observe(progress_) >= limit_ && limit_ > 0) {
-      end_job(kFailure, fmt::format("rank {} hangs: no progress for {} s ({})", slowest_rank(), limit_, limit_key_));
+      end_job(kFailure, fmt::format("rank {} hangs: no progress for {} s ({})", slowest_rank(),
+                                    limit_, limit_key_));
     }
   }
 } catch (const std::exception&) {

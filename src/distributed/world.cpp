@@ -20,12 +20,15 @@ int number(const char* name, int least, int most = INT_MAX) {
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || *end != '\0' || value < least || value > most) {
-    throw InputError("{}: expected a whole number from {} to {}, found \"{}\"", name, least, most, text);
+    throw InputError("{}: expected a whole number from {} to {}, found \"{}\"", name, least, most,
+                     text);
   }
   return value;
 }
 
-int number_or(const char* name, int fallback) { return environment(name) ? number(name, 0) : fallback; }
+int number_or(const char* name, int fallback) {
+  return environment(name) ? number(name, 0) : fallback;
+}
 
 World from_torchrun() {
   World world;

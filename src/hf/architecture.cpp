@@ -79,4 +79,15 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   return model;
 }
 
+std::vector<int32_t> read_eos_ids(const std::filesystem::path& folder) {
+  std::vector<int32_t> ids;
+  for (const auto& file : {folder / "config.json", folder / "generation_config.json"}) {
+    if (!std::filesystem::exists(file)) continue;
+    blame(file, [&] {  // A number iterates as a list of itself, and null as an empty one.
+      for (const Json& id : read_json(file).value("eos_token_id", Json())) ids.push_back(id);
+    });
+  }
+  return ids;
+}
+
 }  // namespace endprompt::hf

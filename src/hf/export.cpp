@@ -19,7 +19,8 @@ void edit_json(ModelFiles& files, const fs::path& folder, const std::string& nam
   files[name] = document.dump(2) + '\n';
 }
 
-std::vector<std::vector<TensorInfo>> plan_shards(const Layout& layout, const ExportOptions& options) {
+std::vector<std::vector<TensorInfo>> plan_shards(const Layout& layout,
+                                                 const ExportOptions& options) {
   std::vector<std::vector<TensorInfo>> shards;
   int64_t room = 0;
   for (const Unit& unit : layout) {
@@ -40,11 +41,12 @@ void write_shard(const fs::path& path, std::span<const TensorInfo> tensors,
                  const TensorSource& weights, Dtype dtype) {
   SafetensorsWriter writer(path, tensors, dtype);
   for (const TensorInfo& tensor : tensors) {
-    weights.stream(tensor.name, {0, tensor.elements()}, [&](int64_t, std::span<const float> values) {
-      if (!writer.append(values)) {
-        throw InputError("--dtype: {} has values that this type cannot hold", tensor.name);
-      }
-    });
+    weights.stream(
+        tensor.name, {0, tensor.elements()}, [&](int64_t, std::span<const float> values) {
+          if (!writer.append(values)) {
+            throw InputError("--dtype: {} has values that this type cannot hold", tensor.name);
+          }
+        });
   }
   writer.finish();
 }

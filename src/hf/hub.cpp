@@ -49,7 +49,8 @@ bool holds(const fs::path& folder, Need need) {
 
 ModelFolder download(const std::string& id, const std::string& revision, Need need) {
   std::vector<std::string> command{python(), "-c", kDownload, id, revision, "config.json"};
-  if (need >= Need::kTokenizer) command.insert(command.end(), kCompanions.begin(), kCompanions.end());
+  if (need >= Need::kTokenizer)
+    command.insert(command.end(), kCompanions.begin(), kCompanions.end());
   if (need >= Need::kWeights) command.emplace_back("model*.safetensors*");
   spdlog::info("fetching {} from the Hugging Face hub", id);
   const ProgramResult result = run_program(command);
@@ -71,7 +72,8 @@ ModelFolder locate_model(const std::string& name, Need need) {
     throw InputError("{}: no such folder, and not a hub id (owner/name)", name);
   }
 
-  const fs::path repository = hub_cache() / fmt::format("models--{}--{}", parts.str(1), parts.str(2));
+  const fs::path repository =
+      hub_cache() / fmt::format("models--{}--{}", parts.str(1), parts.str(2));
   std::string commit;
   if (!(std::ifstream(repository / "refs" / "main") >> commit)) return download(name, "main", need);
   const fs::path snapshot = repository / "snapshots" / commit;

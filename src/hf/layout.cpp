@@ -41,7 +41,8 @@ Unit block_unit(const Architecture& model, int64_t index) {
 }  // namespace
 
 int64_t Unit::matrix_size() const {
-  const auto vector = std::ranges::find_if(slots, [](auto& slot) { return slot.shape.size() == 1; });
+  const auto vector =
+      std::ranges::find_if(slots, [](auto& slot) { return slot.shape.size() == 1; });
   return vector == slots.end() ? size() : vector->range.begin;
 }
 

@@ -52,7 +52,8 @@ double Rope::gain() const {
 
 Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
   const Fields top(config, origin);
-  const char* key = config.value("rope_scaling", Json()).empty() ? "rope_parameters" : "rope_scaling";
+  const char* key =
+      config.value("rope_scaling", Json()).empty() ? "rope_parameters" : "rope_scaling";
   const Json block = config.value(key, Json());
   if (!block.is_object() && !block.is_null()) top.refuse(key, "an object");
   const Fields fields(block, origin);
@@ -99,7 +100,8 @@ void write_rope(const Rope& rope, Json& config) {
   config["rope_theta"] = rope.theta;
   Json& block = config["rope_scaling"] = nullptr;
   if (rope.scaling == Scaling::kNone) return;
-  block = {{"type", type_of(rope).name}, {"rope_type", type_of(rope).name}, {"factor", rope.factor}};
+  block = {
+      {"type", type_of(rope).name}, {"rope_type", type_of(rope).name}, {"factor", rope.factor}};
   if (rope.scaling == Scaling::kLinear) return;
   block["original_max_position_embeddings"] = rope.original_window;
   if (rope.scaling == Scaling::kLlama3) {
@@ -146,7 +148,8 @@ Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim,
     // Dynamic NTK at half the stretch, fixed at the value it takes at the target length.
     const double strength = std::ceil(*context.factor / 2);
     const double reach = std::max(1.0, double(context.target_length) / double(base_window));
-    rope.theta *= std::pow(strength * reach - strength + 1, double(head_dim) / double(head_dim - 2));
+    rope.theta *=
+        std::pow(strength * reach - strength + 1, double(head_dim) / double(head_dim - 2));
     return rope;
   }
   rope.scaling = std::ranges::find(kTypes, rule, &ScalingType::rule)->scaling;

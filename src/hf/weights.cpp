@@ -54,8 +54,9 @@ Weights::Weights(const fs::path& folder, const Layout& layout) {
       }
       const SafetensorsReader& file = *homes_.at(slot.name);
       if (const auto& shape = file.entries().at(slot.name).shape; shape != slot.shape) {
-        throw InputError("{}: {} has shape [{}], but config.json implies [{}]", file.path().string(),
-                         slot.name, fmt::join(shape, ", "), fmt::join(slot.shape, ", "));
+        throw InputError("{}: {} has shape [{}], but config.json implies [{}]",
+                         file.path().string(), slot.name, fmt::join(shape, ", "),
+                         fmt::join(slot.shape, ", "));
       }
     }
   }

@@ -53,8 +53,9 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   const double epsilon = model_.norm_epsilon;
   Activations kept;
   kept.input = stream.latest;
-  kept.qkv = ops::linear(ops::rms_norm(kept.input, weights_.attention_norm, epsilon, stream.earlier),
-                         weights_.qkv, weights_.qkv_bias);
+  kept.qkv =
+      ops::linear(ops::rms_norm(kept.input, weights_.attention_norm, epsilon, stream.earlier),
+                  weights_.qkv, weights_.qkv_bias);
 
   auto [q, k, v] = split_heads(kept.qkv);
   if (model_.qk_norm) {
@@ -100,8 +101,8 @@ Tensor Block::attention_backward(const Activations& activations, const Pass& pas
                                  const Tensor& gradient, const Views& gradients) const {
   const Tensor& attended = activations.attended.output;
   ops::matmul_add(gradients.attention_out, gradient.t(), attended.view({gradient.size(0), -1}));
-  const ops::Qkv rotated =
-      activations.attended.backward(ops::matmul(gradient, weights_.attention_out).view_as(attended));
+  const ops::Qkv rotated = activations.attended.backward(
+      ops::matmul(gradient, weights_.attention_out).view_as(attended));
 
   Tensor result = ops::empty(activations.qkv.sizes(), activations.qkv.options());
   const auto [q, k, v] = split_heads(result);

@@ -9,7 +9,10 @@
 namespace endprompt {
 
 Decoder::Decoder(const hf::Architecture& model, c10::Device device)
-    : model_(model), layout_(hf::layout_of(model)), device_(device), rotary_(model.rope, model.head_dim, device) {}
+    : model_(model),
+      layout_(hf::layout_of(model)),
+      device_(device),
+      rotary_(model.rope, model.head_dim, device) {}
 
 Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, const Pass& pass,
                           const std::function<void(int64_t, Activations)>& keep) const {
@@ -30,10 +33,10 @@ Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, cons
   return stream;
 }
 
-at::Tensor Decoder::logits(Parameters& parameters, const Residual& stream) const {
-  const Head weights = head([&](int64_t unit) { return parameters.weights(unit); });
-  return ops::linear(ops::rms_norm(stream.latest, weights.norm, model_.norm_epsilon, stream.earlier),
-                     weights.matrix);
+at::Tensor Decoder::logits(const Head& weights, const Residual& stream) const {
+  return ops::linear(
+      ops::rms_norm(stream.latest, weights.norm, model_.norm_epsilon, stream.earlier),
+      weights.matrix);
 }
 
 at::Tensor Decoder::embedding(const Buffers& buffer) const {
@@ -42,8 +45,9 @@ at::Tensor Decoder::embedding(const Buffers& buffer) const {
 
 Head Decoder::head(const Buffers& buffer) const {
   const at::Tensor flat = buffer(head_unit());
-  return {view_of(layout_.back(), flat, "norm.weight"),
-          model_.tied_embeddings ? embedding(buffer) : view_of(layout_.back(), flat, hf::kHeadName)};
+  return {
+      view_of(layout_.back(), flat, "norm.weight"),
+      model_.tied_embeddings ? embedding(buffer) : view_of(layout_.back(), flat, hf::kHeadName)};
 }
 
 Block Decoder::block(Parameters& parameters, int64_t index) const {

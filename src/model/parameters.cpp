@@ -1,6 +1,5 @@
 #include "endprompt/model/parameters.h"
 
-
 #include "endprompt/base/parallel.h"
 #include "endprompt/ops/buffers.h"
 
@@ -27,7 +26,8 @@ void load_unit(const hf::TensorSource& source, const hf::Unit& unit, Range range
 LoadedParameters::LoadedParameters(const hf::Layout& layout, const hf::TensorSource& source,
                                    const at::TensorOptions& options) {
   for (const hf::Unit& unit : layout) {
-    load_unit(source, unit, {0, unit.size()}, units_.emplace_back(ops::empty({unit.size()}, options)));
+    load_unit(source, unit, {0, unit.size()},
+              units_.emplace_back(ops::empty({unit.size()}, options)));
   }
 }
 

@@ -14,7 +14,8 @@ inline at::Tensor view_of(const hf::Unit& unit, const at::Tensor& flat, std::str
                           std::string_view last = {}) {
   const hf::Slot* from = unit.find(first);
   if (from == nullptr) return {};
-  const at::Tensor part = flat.slice(0, from->range.begin, (last.empty() ? from : unit.find(last))->range.end);
+  const at::Tensor part =
+      flat.slice(0, from->range.begin, (last.empty() ? from : unit.find(last))->range.end);
   return from->shape.size() == 1 ? part : part.view({-1, from->shape[1]});
 }
 

@@ -51,7 +51,8 @@ class Pool final : public c10::Allocator {
       idle_.erase(fit);
       return block;
     }
-    void* address = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* address =
+        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
     ::madvise(address, bytes, MADV_HUGEPAGE);
     return {bytes, address};
@@ -66,7 +67,8 @@ class Pool final : public c10::Allocator {
 at::Tensor empty(at::IntArrayRef sizes, const at::TensorOptions& options) {
   const size_t bytes = c10::multiply_integers(sizes) * options.dtype().itemsize();
   if (!options.device().is_cpu() || bytes < kSmallestPooled) return at::empty(sizes, options);
-  return at::detail::empty_generic(sizes, &Pool::instance(), c10::DispatchKeySet(c10::DispatchKey::CPU),
+  return at::detail::empty_generic(sizes, &Pool::instance(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CPU),
                                    options.dtype().toScalarType(), std::nullopt);
 }
 

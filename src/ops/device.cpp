@@ -5,6 +5,7 @@
 #include <fstream>
 #include <regex>
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 
@@ -75,8 +76,9 @@ DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus) {
   if (gpus.usable > 0) return DeviceKind::kCuda;
   if (wanted) throw InputError("device: cuda cannot be used: {}", gpus.why_none);
   if (gpus.installed) {
-    throw InputError("device: this machine's GPU cannot be used ({}); set device to cpu to go without",
-                     gpus.why_none);
+    throw InputError(
+        "device: this machine's GPU cannot be used ({}); set device to cpu to go without",
+        gpus.why_none);
   }
   return DeviceKind::kCpu;
 }
@@ -85,6 +87,7 @@ c10::Device open_device(DeviceKind kind, int index) {
   at::internal::lazy_init_num_threads();
   if (kind == DeviceKind::kCpu) return c10::kCPU;
   if constexpr (cuda::kCompiled) cuda::select(index);
+  at::globalContext().setAllowBF16ReductionCuBLAS(false);  // Split products add up in fp32 too.
   return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
 }
 
@@ -101,7 +104,8 @@ std::string describe(c10::Device device) {
       return fmt::format("{} (sm_{}{}, {})", gpu.name, gpu.major, gpu.minor, memory);
     }
   }
-  return fmt::format("CPU ({} threads, {}, {})", at::get_num_threads(), at::get_cpu_capability(), memory);
+  return fmt::format("CPU ({} threads, {}, {})", at::get_num_threads(), at::get_cpu_capability(),
+                     memory);
 }
 
 int64_t total_memory_bytes(c10::Device device) {

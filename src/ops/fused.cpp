@@ -14,7 +14,8 @@ namespace {
 /// Launches `make(T{})`, where T is the element type of `x`, on the device of `x`.
 template <typename Make>
 void launch(const Tensor& x, Grid grid, Make make) {
-  const Kernel kernel = x.scalar_type() == at::kFloat ? Kernel(make(float{})) : Kernel(make(Bf16{}));
+  const Kernel kernel =
+      x.scalar_type() == at::kFloat ? Kernel(make(float{})) : Kernel(make(Bf16{}));
   if constexpr (cuda::kCompiled) {
     if (x.is_cuda()) return cuda::launch(kernel, grid, cuda::current_stream());
   }
@@ -35,8 +36,8 @@ template <typename T>
 Rows<T> rows_of(const Tensor& x) {
   const int64_t width = x.size(-1);
   const int64_t run = x.dim() == 3 ? x.size(1) : 1;
-  TORCH_CHECK((x.dim() == 2 || x.dim() == 3) && x[0].is_contiguous(),
-              "expected rows, found sizes ", x.sizes(), " and strides ", x.strides());
+  TORCH_CHECK((x.dim() == 2 || x.dim() == 3) && x[0].is_contiguous(), "expected rows, found sizes ",
+              x.sizes(), " and strides ", x.strides());
   return {x.data_ptr<T>(), width, run, x.stride(0)};
 }
 
@@ -128,10 +129,10 @@ HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targe
     const Tensor logits = buffer.slice(0, 0, rows.size());
     matmul_into(logits, part(hidden), head.t());
     launch(logits, {rows.size(), vocabulary}, [&]<typename T>(T) {
-      return kernels::CrossEntropy<T>{
-          logits.data_ptr<T>(), elements<int64_t>(targets, tokens) + rows.begin,
-          elements<float>(weights, tokens) + rows.begin, losses.data_ptr<float>() + rows.begin,
-          vocabulary};
+      return kernels::CrossEntropy<T>{logits.data_ptr<T>(),
+                                      elements<int64_t>(targets, tokens) + rows.begin,
+                                      elements<float>(weights, tokens) + rows.begin,
+                                      losses.data_ptr<float>() + rows.begin, vocabulary};
     });
     matmul_into(part(hidden_gradient), logits, head);
     matmul_add(head_gradient, logits.t(), part(hidden));
@@ -167,7 +168,7 @@ void adamw(const AdamWState& state, const AdamWStep& step) {
                              .second_moment = elements<T>(state.second_moment, size),
                              .working_copy = elements<Bf16>(state.working_copy, size),
                              .size = size,
-.rounding = narrow(step.rounding),
+                             .rounding = narrow(step.rounding),
                              .gradient_norm = elements<float>(step.gradient_norm, 1),
                              .max_norm = step.max_norm > 0 ? float(step.max_norm) : INFINITY,
                              .first_rate = float(1 - AdamWStep::kBeta1),

@@ -5,6 +5,7 @@
 
 #include "endprompt/ops/buffers.h"
 #include "ops/cpu/gemm.h"
+#include "ops/cpu/thin.h"
 
 namespace endprompt::ops {
 namespace {
@@ -12,10 +13,13 @@ namespace {
 void multiply(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool accumulate) {
   TORCH_CHECK(a.size(1) == b.size(0) && out.size(0) == a.size(0) && out.size(1) == b.size(1),
               "cannot multiply ", a.sizes(), " by ", b.sizes(), " into ", out.sizes());
-  if (a.is_cpu() && a.scalar_type() == at::kFloat && cpu::prefers_blocked_gemm()) {
-    const auto matrix = [](const at::Tensor& x) {
-      return cpu::Matrix{x.data_ptr<float>(), x.size(0), x.size(1), x.stride(0), x.stride(1)};
-    };
+  const auto matrix = [](const at::Tensor& x) {
+    return cpu::Matrix{x.data_ptr<float>(), x.size(0), x.size(1), x.stride(0), x.stride(1)};
+  };
+  const bool cpu_fp32 = a.is_cpu() && a.scalar_type() == at::kFloat;
+  if (cpu_fp32 && a.size(0) <= cpu::kThinRows && a.stride(1) == 1 && b.stride(0) == 1) {
+    cpu::thin_gemm(matrix(out), matrix(a), matrix(b), accumulate);
+  } else if (cpu_fp32 && cpu::prefers_blocked_gemm()) {
     cpu::blocked_gemm(matrix(out), matrix(a), matrix(b), accumulate);
   } else if (!accumulate) {
     at::mm_out(out, a, b);
@@ -25,10 +29,7 @@ void multiply(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool acc
     at::addmm_out(out, out, a, b, out.scalar_type());
   } else {  // The mixed-type product exists on CUDA only.
     const auto widened = [&](const at::Tensor& x) {
-      const bool row_major = x.stride(1) == 1;
-      const at::Tensor rows = row_major ? x : x.t();
-      const at::Tensor copy = empty(rows.sizes(), out.options()).copy_(rows);
-      return row_major ? copy : copy.t();
+      return x.stride(1) == 1 ? convert(x, at::kFloat) : convert(x.t(), at::kFloat).t();
     };
     multiply(out, widened(a), widened(b), accumulate);
   }

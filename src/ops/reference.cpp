@@ -29,8 +29,12 @@ Tensor attention(const Qkv& inputs) {
   };
   const Tensor scores =
       by_head(inputs.q).matmul(by_head(inputs.k).mT()) / std::sqrt(double(inputs.q.size(3)));
-  const Tensor future = scores.new_ones({scores.size(2), scores.size(3)}, at::kBool).triu(1);
-  return scores.masked_fill(future, -INFINITY).softmax(-1).matmul(by_head(inputs.v)).transpose(1, 2);
+  const Tensor future = scores.new_ones({scores.size(2), scores.size(3)}, at::kBool)
+                            .triu(scores.size(3) - scores.size(2) + 1);
+  return scores.masked_fill(future, -INFINITY)
+      .softmax(-1)
+      .matmul(by_head(inputs.v))
+      .transpose(1, 2);
 }
 
 Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
@@ -48,7 +52,8 @@ AdamWState adamw(const AdamWState& state, const AdamWStep& step) {
   const Tensor v = kBeta2 * state.second_moment + (1 - kBeta2) * g * g;
   const Tensor direction = m / (1 - std::pow(kBeta1, step.count)) /
                            ((v / (1 - std::pow(kBeta2, step.count))).sqrt() + AdamWStep::kEpsilon);
-  const Tensor w = state.weights - step.learning_rate * (direction + step.weight_decay * state.weights);
+  const Tensor w =
+      state.weights - step.learning_rate * (direction + step.weight_decay * state.weights);
   return {w, g * 0, m, v, w};
 }
 

@@ -6,8 +6,8 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
-#include <fmt/core.h>
 #include <c10/core/GradMode.h>
+#include <fmt/core.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "endprompt/ops/matmul.h"
@@ -46,7 +46,8 @@ class Checker {
   /// rounding errs by up to 2^-8. In fp32 the error is that of sums of some thousand terms, each
   /// rounded at 2^-24, for which 2^-17 leaves a margin.
   Comparison judge(std::string op, int roundings, const Pairs& pairs) const {
-    Comparison result{std::move(op), 0, std::ldexp(roundings, options_.dtype() == at::kFloat ? -17 : -8)};
+    Comparison result{std::move(op), 0,
+                      std::ldexp(roundings, options_.dtype() == at::kFloat ? -17 : -8)};
     for (const auto& [actual, expected] : pairs) {
       const double error = relative_error(actual, expected);
       if (std::isnan(error) || error > result.error) result.error = error;
@@ -73,7 +74,9 @@ class Checker {
     const Tensor expected_sum = leaf(sum) + leaf(y).t().mm(leaf(x));
     matmul_add(sum, y.t(), x);
     return judge("matmul", 1,
-                 {{y, leaf(x).mm(leaf(w).t())}, {ops::matmul(y, w), leaf(y).mm(leaf(w))}, {sum, expected_sum}});
+                 {{y, leaf(x).mm(leaf(w).t())},
+                  {ops::matmul(y, w), leaf(y).mm(leaf(w))},
+                  {sum, expected_sum}});
   }
 
   Comparison residual_norm() {
@@ -133,12 +136,13 @@ class Checker {
     const Tensor gradient = random(output.sizes());
     const Tensor expected_gradient = gradients(expected, gradient, {twin})[0];
     swiglu_backward(gate_up, gradient);
-    return judge("swiglu", 1, {{output, expected}, {gradient, expected}, {gate_up, expected_gradient}});
+    return judge("swiglu", 1,
+                 {{output, expected}, {gradient, expected}, {gate_up, expected_gradient}});
   }
 
   Comparison attend() {
-    const Tensor qkv =
-        random({shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
+    const Tensor qkv = random(
+        {shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
     const auto parts = qkv.split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 2);
     const std::vector leaves{leaf(parts[0]), leaf(parts[1]), leaf(parts[2])};
     const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]});
@@ -146,21 +150,36 @@ class Checker {
     const auto grads = gradients(expected, incoming, leaves);
     const Attended result = attention({parts[0], parts[1], parts[2]});
     const Qkv actual = result.backward(incoming);
+    const auto last = [&](const Tensor& x, int64_t count) {
+      return x.narrow(0, 0, 1).slice(1, -count);
+    };
+    const auto cached = [&](int64_t count) {
+      return std::pair(cached_attention({last(parts[0], count), parts[1].narrow(0, 0, 1),
+                                         parts[2].narrow(0, 0, 1)}),
+                       last(expected, count));
+    };
     return judge("attention", 4,
-                 {{result.output, expected}, {actual.q, grads[0]}, {actual.k, grads[1]}, {actual.v, grads[2]}});
+                 {{result.output, expected},
+                  cached(1),
+                  cached(shape_.length / 3 + 1),
+                  {actual.q, grads[0]},
+                  {actual.k, grads[1]},
+                  {actual.v, grads[2]}});
   }
 
   Comparison loss() {
     const Tensor hidden = random({tokens_, shape_.width});
     const Tensor head = random({shape_.vocabulary, shape_.width}, 1 / std::sqrt(shape_.width));
-    const Tensor targets = at::randint(shape_.vocabulary, {tokens_}, generator_).to(hidden.device());
+    const Tensor targets =
+        at::randint(shape_.vocabulary, {tokens_}, generator_).to(hidden.device());
     const Tensor weights = random_fp32({tokens_}).clamp_min(0);
     const std::vector leaves{leaf(hidden), leaf(head)};
     const Tensor expected = reference::head_loss(leaves[0], leaves[1], targets, weights);
     const auto grads = gradients(expected, expected.new_ones({}), leaves);
     const Tensor head_gradient = random_fp32(head.sizes());
     const Tensor expected_head_gradient = head_gradient + grads[1];
-    const HeadLoss result = head_loss(hidden, head, targets, weights, head_gradient, tokens_ / 3 + 1);
+    const HeadLoss result =
+        head_loss(hidden, head, targets, weights, head_gradient, tokens_ / 3 + 1);
     return judge("head + cross-entropy", 3,
                  {{result.loss, expected},
                   {result.hidden_gradient, grads[0]},
@@ -178,12 +197,14 @@ class Checker {
     const Tensor squares = sum_of_squares(state.gradient);
     const Tensor expected_squares = leaf(state.gradient).square().sum();
     const AdamWStep step{7, 0.5, 0.1, 2, squares.sqrt().to(at::kFloat)};
-    const AdamWState expected = reference::adamw(
-        {leaf(state.weights), leaf(state.gradient), leaf(state.first_moment), leaf(state.second_moment)},
-        step);
+    const AdamWState expected =
+        reference::adamw({leaf(state.weights), leaf(state.gradient), leaf(state.first_moment),
+                          leaf(state.second_moment)},
+                         step);
     adamw(state, step);
     return judge("accumulate + clip + adamw", 2,  // Stochastic rounding errs by a whole step.
-                 {{total, expected_total}, {squares, expected_squares},
+                 {{total, expected_total},
+                  {squares, expected_squares},
                   {state.weights, expected.weights},
                   {state.gradient + 1, expected.gradient + 1},
                   {state.first_moment, expected.first_moment},
@@ -215,9 +236,9 @@ void require_sound_operators(c10::Device device, c10::ScalarType dtype) {
   for (const CheckShape& shape : kCheckShapes) {
     for (const Comparison& check : compare_with_twins(device, dtype, shape)) {
       if (check.passed()) continue;
-      throw std::runtime_error(
-          fmt::format("{} differs from its reference by {:.1e} on {} (limit {:.1e}); see `endprompt doctor`",
-                      check.op, check.error, device.str(), check.tolerance));
+      throw std::runtime_error(fmt::format(
+          "{} differs from its reference by {:.1e} on {} (limit {:.1e}); see `endprompt doctor`",
+          check.op, check.error, device.str(), check.tolerance));
     }
   }
 }

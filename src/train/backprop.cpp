@@ -17,15 +17,19 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
   std::vector<Activations> tape(model.blocks);
   ops::HeadLoss result;
   {
-    const Residual stream = decoder.forward(parameters, tokens, pass, [&](int64_t block, Activations kept) {
-      tape[block] = block < options.recompute ? Activations{kept.input} : std::move(kept);
-    });
+    const Residual stream =
+        decoder.forward(parameters, tokens, pass, [&](int64_t block, Activations kept) {
+          tape[block] = block < options.recompute ? Activations{kept.input} : std::move(kept);
+        });
     const Head head = decoder.head(weights_of);
     parameters.prefetch(Decoder::unit_of_block(model.blocks - 1));
     const Head head_gradient = decoder.head(gradient_of);
-    result = ops::head_loss(ops::rms_norm(stream.latest, head.norm, model.norm_epsilon, stream.earlier), head.matrix,
-                            upload(batch.targets), upload(batch.weights), head_gradient.matrix, options.head_chunk_rows);
-    ops::rms_norm_backward(stream.latest, head.norm, model.norm_epsilon, {result.hidden_gradient, head_gradient.norm});
+    result =
+        ops::head_loss(ops::rms_norm(stream.latest, head.norm, model.norm_epsilon, stream.earlier),
+                       head.matrix, upload(batch.targets), upload(batch.weights),
+                       head_gradient.matrix, options.head_chunk_rows);
+    ops::rms_norm_backward(stream.latest, head.norm, model.norm_epsilon,
+                           {result.hidden_gradient, head_gradient.norm});
   }
   gradients.close(decoder.head_unit());
 
@@ -38,7 +42,7 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
     gradient = block.backward(std::exchange(tape[index], {}), pass, gradient, gradients.open(unit));
     gradients.close(unit);
   }
-  decoder.embedding(gradient_of).index_add_(0, tokens, gradient.to(at::kFloat));
+  decoder.embedding(gradient_of).index_add_(0, tokens, ops::convert(gradient, at::kFloat));
   gradients.close(Decoder::kEmbeddingUnit);
   gradients.settle();
   return result.loss;

@@ -38,11 +38,13 @@ class PiecedTensors : public hf::TensorSource {
       for (const Piece& piece : tensor->second) {
         const Range part = piece.range.overlap({first, first + std::ssize(out)});
         if (part.empty()) continue;
-        piece.file->read(*piece.entry, part.begin - piece.range.begin, out.subspan(part.begin - first, part.size()));
+        piece.file->read(*piece.entry, part.begin - piece.range.begin,
+                         out.subspan(part.begin - first, part.size()));
         missing -= part.size();
       }
     }
-    if (missing != 0) throw DamagedCheckpoint("{}: tensor {} is incomplete", folder_.string(), name);
+    if (missing != 0)
+      throw DamagedCheckpoint("{}: tensor {} is incomplete", folder_.string(), name);
   }
 
  private:
@@ -72,8 +74,9 @@ void require_checksum(const fs::path& file, const std::string& expected) {
 
 void require_known_format(const Json& document, const fs::path& file) {
   if (const Json version = document.value("format_version", Json()); version != kFormatVersion) {
-    throw InputError("{}: has format version {}, and this release reads version {}; upgrade endprompt",
-                     file.string(), excerpt(version), kFormatVersion);
+    throw InputError(
+        "{}: has format version {}, and this release reads version {}; upgrade endprompt",
+        file.string(), excerpt(version), kFormatVersion);
   }
 }
 
@@ -96,13 +99,15 @@ Checksums write_state_file(const fs::path& folder, StatePart part, int rank,
 
 void write_manifest(const fs::path& folder, const Progress& progress, const Json& run,
                     const Checksums& files) {
-  write_json(folder / kManifest,
-             {{"format_version", kFormatVersion}, {"progress", progress}, {"run", run}, {"files", files}});
+  write_json(
+      folder / kManifest,
+      {{"format_version", kFormatVersion}, {"progress", progress}, {"run", run}, {"files", files}});
   write_file(folder / kManifestChecksum, Hasher().add_file(folder / kManifest).digest());
 }
 
 bool Checkpoint::exists_at(const fs::path& folder) {
-  return fs::exists(folder / kManifestChecksum) || fs::exists(folder / kModelFolder / "config.json");
+  return fs::exists(folder / kManifestChecksum) ||
+         fs::exists(folder / kModelFolder / "config.json");
 }
 
 Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder) {
@@ -128,13 +133,15 @@ void Checkpoint::verify(int share, int of) const {
 void Checkpoint::verify_model() const {
   std::vector<std::string> names;
   for (const auto& [name, checksum] : files_) {
-    if (name.starts_with(kModelFolder) || name.starts_with(prefix_of(StatePart::kWeights))) names.push_back(name);
+    if (name.starts_with(kModelFolder) || name.starts_with(prefix_of(StatePart::kWeights)))
+      names.push_back(name);
   }
   verify_files(names);
 }
 
 void Checkpoint::verify_files(const std::vector<std::string>& names) const {
-  parallel_tasks(std::ssize(names), [&](int64_t i) { require_checksum(folder_ / names[i], files_.at(names[i])); });
+  parallel_tasks(std::ssize(names),
+                 [&](int64_t i) { require_checksum(folder_ / names[i], files_.at(names[i])); });
 }
 
 std::unique_ptr<hf::TensorSource> Checkpoint::open(StatePart part) const {

@@ -17,7 +17,8 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
     });
     if (newest.empty()) return std::nullopt;
     if (!fs::exists(newest)) {
-      throw InputError("output: rank {} cannot see {}; all nodes must share the folder", job.rank(), newest.string());
+      throw InputError("output: rank {} cannot see {}; all nodes must share the folder", job.rank(),
+                       newest.string());
     }
     std::string fault;
     try {
@@ -35,15 +36,18 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
 }
 
 void save_checkpoint(distributed::Job& job, const fs::path& destination, const Learner& learner,
-                     const Progress& progress, const RunRecord& record, const hf::ModelFiles& model_files) {
+                     const Progress& progress, const RunRecord& record,
+                     const hf::ModelFiles& model_files) {
   std::optional<StagedFolder> staged;
-  const fs::path folder = job.broadcast([&] { return staged.emplace(destination).path().string(); });
+  const fs::path folder =
+      job.broadcast([&] { return staged.emplace(destination).path().string(); });
 
   // A failure is shared before it is thrown, so that rank 0 gets to clear away what was staged.
   Json report;
   try {
     std::array<Checksums, kStateParts.size()> written;
-    parallel_tasks(std::ssize(written), [&](int64_t i) { written.at(i) = learner.save(kStateParts.at(i), folder); });
+    parallel_tasks(std::ssize(written),
+                   [&](int64_t i) { written.at(i) = learner.save(kStateParts.at(i), folder); });
     for (const Checksums& file : written) report.update(file);
   } catch (const std::exception& error) {
     report = first_line_of(error);

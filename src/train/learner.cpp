@@ -30,7 +30,8 @@ class Learner::View : public hf::TensorSource {
 
   void read(const std::string& name, int64_t first, std::span<float> out) const override {
     const auto& [shard, start] = homes_.at(name);
-    at::from_blob(out.data(), {std::ssize(out)}).copy_(shard.narrow(0, start + first, std::ssize(out)));
+    at::from_blob(out.data(), {std::ssize(out)})
+        .copy_(shard.narrow(0, start + first, std::ssize(out)));
   }
 
   std::vector<TensorPiece> pieces;
@@ -39,7 +40,8 @@ class Learner::View : public hf::TensorSource {
   std::map<std::string, std::pair<at::Tensor, int64_t>> homes_;
 };
 
-Learner::Learner(const hf::Architecture& model, const Config& config, const Planner& planner, distributed::Group& group)
+Learner::Learner(const hf::Architecture& model, const Config& config, const Planner& planner,
+                 distributed::Group& group)
     : seed_(config.seed),
       train_(config.train),
       plan_(MemoryPlan::of(config.train)),
@@ -68,7 +70,8 @@ void Learner::load(StatePart part, const hf::TensorSource& source) {
     load_unit(source, unit, group_.shard_of(unit.size()).owned, shard(part, index));
     group_.job().progress();
     if (part != StatePart::kWeights) continue;
-    if (const at::Tensor& copy = weights_.working_copy(index); copy.defined()) copy.copy_(weights_.master(index));
+    if (const at::Tensor& copy = weights_.working_copy(index); copy.defined())
+      copy.copy_(weights_.master(index));
     weights_.mark_changed(index);
   }
 }
@@ -88,8 +91,9 @@ at::Tensor Learner::accumulate_gradient(std::span<const Sample> batch, int64_t s
   for (int64_t pass = 0; pass < passes; ++pass) {
     // A rank with nothing left must still join the collectives, so it runs a sample at no weight.
     const Range mine = share.piece(pass, passes);
-    const Batch inputs = mine.empty() ? collate(batch.first(1), INFINITY)
-                                      : collate(batch.subspan(mine.begin, mine.size()), step_weight);
+    const Batch inputs = mine.empty()
+                             ? collate(batch.first(1), INFINITY)
+                             : collate(batch.subspan(mine.begin, mine.size()), step_weight);
     gradients_.begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || pass == passes - 1,
                           Random(Purpose::kRounding, {seed_, step, pass}));
     loss += backpropagate(decoder_, weights_, gradients_, inputs, backprop_);
@@ -97,11 +101,13 @@ at::Tensor Learner::accumulate_gradient(std::span<const Sample> batch, int64_t s
   return loss;
 }
 
-StepResult Learner::step(std::span<const Sample> batch, const Progress& progress, double learning_rate) {
+StepResult Learner::step(std::span<const Sample> batch, const Progress& progress,
+                         double learning_rate) {
   const at::Tensor loss = accumulate_gradient(batch, progress.step);
   std::vector<at::Tensor> squares;
   squares.reserve(units());
-  for (int64_t unit = 0; unit < units(); ++unit) squares.push_back(ops::sum_of_squares(gradients_.shard(unit)));
+  for (int64_t unit = 0; unit < units(); ++unit)
+    squares.push_back(ops::sum_of_squares(gradients_.shard(unit)));
   const at::Tensor totals = at::stack({loss, at::stack(squares).sum()});
   group_.sum(totals);
 
@@ -119,7 +125,8 @@ void Learner::update(const ops::AdamWStep& step, Random rounding) {
     const Range owned = group_.shard_of(unit.size()).owned;
     const uint64_t key = rounding.next();
     for (const bool matrices : {true, false}) {
-      const Range range = owned.overlap(matrices ? Range{0, unit.matrix_size()} : Range{unit.matrix_size(), unit.size()});
+      const Range range = owned.overlap(matrices ? Range{0, unit.matrix_size()}
+                                                 : Range{unit.matrix_size(), unit.size()});
       if (range.empty()) continue;
       const auto part = [&](const at::Tensor& x) {
         return x.defined() ? x.narrow(0, range.begin - owned.begin, range.size()) : x;
@@ -127,9 +134,10 @@ void Learner::update(const ops::AdamWStep& step, Random rounding) {
       ops::AdamWStep own = step;
       own.weight_decay = matrices ? step.weight_decay : 0;
       own.rounding = {key, range.begin};
-      ops::adamw({part(weights_.master(index)), part(gradients_.shard(index)), part(first_moments_[index]),
-                  part(second_moments_[index]), part(weights_.working_copy(index))},
-                 own);
+      ops::adamw(
+          {part(weights_.master(index)), part(gradients_.shard(index)), part(first_moments_[index]),
+           part(second_moments_[index]), part(weights_.working_copy(index))},
+          own);
     }
     weights_.mark_changed(index);
   }
@@ -147,7 +155,8 @@ void Learner::check_overlap(const Sample& sample) {
     accumulate_gradient(batch, /*step=*/0);
     std::vector<at::Tensor> squares;
     for (int64_t unit = 0; unit < units(); ++unit) {
-      for (const at::Tensor& slice : gradients_.shard(unit).chunk(kSlices)) squares.push_back(ops::sum_of_squares(slice));
+      for (const at::Tensor& slice : gradients_.shard(unit).chunk(kSlices))
+        squares.push_back(ops::sum_of_squares(slice));
       gradients_.shard(unit).zero_();
     }
     return at::stack(squares).sqrt().view({units(), kSlices});
@@ -156,9 +165,11 @@ void Learner::check_overlap(const Sample& sample) {
   const at::Tensor overlapped = slice_norms(true);
   const at::Tensor serial = slice_norms(false);
   group_.set_overlap(train_.overlap);
-  const at::Tensor agree = (overlapped - serial).abs() <= kTolerance * serial.amax(1, /*keepdim=*/true);
+  const at::Tensor agree =
+      (overlapped - serial).abs() <= kTolerance * serial.amax(1, /*keepdim=*/true);
   if (serial.isfinite().all().item<bool>() && !agree.all().item<bool>()) {
-    throw std::runtime_error("overlapped and serial communication give different gradients; set train.overlap to false");
+    throw std::runtime_error(
+        "overlapped and serial communication give different gradients; set train.overlap to false");
   }
 }
 

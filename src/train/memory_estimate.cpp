@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "endprompt/hf/layout.h"
+#include "endprompt/infer/engine.h"
+#include "endprompt/ops/device.h"
 #include "endprompt/train/memory_plan.h"
 
 namespace endprompt {
@@ -34,6 +35,22 @@ int64_t Hardware::usable_bytes() const {
   return memory_bytes - memory_bytes / 10;
 }
 
+int64_t inference_bytes(const hf::Architecture& model, int64_t tokens, DeviceKind device,
+                        Precision precision) {
+  const bool gpu = device == DeviceKind::kCuda;
+  const int64_t item = size_of(precision);
+  const int64_t chunk = infer::Engine::chunk_tokens(gpu);
+  const int64_t block =
+      chunk * (5 * model.hidden_size + 2 * model.qkv_width() + 3 * model.intermediate_size) * item;
+  const int64_t logits = 256 * model.vocab_size * (item + 2 * kFp32);
+  // For each token: the CPU transposes values, and fp32 on a GPU repeats heads and takes a mask.
+  const int64_t attention = !gpu ? model.kv_heads * model.head_dim * kFp32 * (item == kFp32 ? 1 : 3)
+                            : item == kFp32 ? 2 * model.heads * model.head_dim * kFp32 + 5 * chunk
+                                            : 0;
+  return infer::KvCache::bytes(model, tokens, ops::dtype_of(precision)) + tokens * attention +
+         block + logits;
+}
+
 int64_t Planner::samples_per_rank() const { return ceil_div(batch_size_, hardware_.ranks); }
 
 int64_t Planner::passes(const MemoryPlan& plan) const {
@@ -41,7 +58,8 @@ int64_t Planner::passes(const MemoryPlan& plan) const {
 }
 
 int64_t Planner::head_chunk_rows(const MemoryPlan& plan) const {
-  // Each chunk reads and writes the head's whole gradient, which a GPU hides only in a long product.
+  // Each chunk reads and writes the head's whole gradient, which a GPU hides only in a long
+  // product.
   const int64_t bytes = hardware_.device == DeviceKind::kCuda ? 1024 * kMiB : 128 * kMiB;
   return std::max<int64_t>(64, bytes / (model_.vocab_size * size_of(plan.precision)));
 }
@@ -58,9 +76,12 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
 
   MemoryEstimate constant;
   constant.state = 4 * size_of(plan.state) * parameters_ / ranks;
-  if (resident) constant.weights = item * (parameters_ - (plan.state == plan.precision ? parameters_ / ranks : 0));
+  if (resident)
+    constant.weights =
+        item * (parameters_ - (plan.state == plan.precision ? parameters_ / ranks : 0));
   if (deferred) constant.gradients = kFp32 * parameters_;
-  constant.workspace = (cpu ? 440 : 128) * kMiB;  // LibTorch's code, or cuBLAS's and cuDNN's scratch.
+  constant.workspace =
+      (cpu ? 440 : 128) * kMiB;  // LibTorch's code, or cuBLAS's and cuDNN's scratch.
 
   // The sizes of a block's tensors.
   const int64_t stream = tokens * model_.hidden_size * item;
@@ -69,7 +90,8 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t mlp = tokens * model_.intermediate_size * item;
   const int64_t keys = (qkv - queries) / 2;
   const int64_t repeated = !cpu && item == kFp32 && keys < queries ? 2 * queries : 0;
-  const int64_t kept = 2 * stream + qkv + queries + 2 * mlp + (model_.qk_norm ? queries + keys : 0) + repeated +
+  const int64_t kept = 2 * stream + qkv + queries + 2 * mlp +
+                       (model_.qk_norm ? queries + keys : 0) + repeated +
                        tokens * model_.heads * kFp32;
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
 
@@ -88,10 +110,17 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   MemoryEstimate block = constant;
   block.weights += resident ? 0 : 2 * item * block_parameters_;
   block.gradients += whole_gradient(block_parameters_) +
-                     (model_.tied_embeddings ? whole_gradient(table) + reducing(block_parameters_) : reducing(table));
+                     (model_.tied_embeddings ? whole_gradient(table) + reducing(block_parameters_)
+                                             : reducing(table));
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
-  return head.total() > block.total() ? head : block;
+
+  MemoryEstimate evaluation = constant;
+  evaluation.gradients = evaluation.activations = 0;
+  evaluation.weights += resident ? 0 : item * (table + block_parameters_);
+  evaluation.workspace +=
+      evaluates_ ? inference_bytes(model_, model_.window, hardware_.device, plan.precision) : 0;
+  return std::ranges::max({head, block, evaluation}, {}, &MemoryEstimate::total);
 }
 
 int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {
@@ -106,13 +135,15 @@ int64_t Planner::bytes_sent_per_step(const MemoryPlan& plan) const {
 }
 
 double Planner::flops_per_token() const {
-  const int64_t multiplied = model_.blocks * block_parameters_ + model_.vocab_size * model_.hidden_size;
-  return 6 * (double(multiplied) + double(model_.blocks * model_.heads * model_.head_dim) * double(length_));
+  const int64_t multiplied =
+      model_.blocks * block_parameters_ + model_.vocab_size * model_.hidden_size;
+  return 6 * (double(multiplied) +
+              double(model_.blocks * model_.heads * model_.head_dim) * double(length_));
 }
 
 double Planner::seconds_per_step(const MemoryPlan& plan) const {
   constexpr double kRecomputedShare = 0.25;  // A forward pass less its last product.
-  constexpr double kExposedShare = 0.5;      // Overlapped communication still takes SMs and bandwidth.
+  constexpr double kExposedShare = 0.5;  // Overlapped communication still takes SMs and bandwidth.
   const Rates rates = rates_of(hardware_);
   const double flops = flops_per_token() * double(samples_per_rank() * length_) *
                        (1 + kRecomputedShare * double(plan.recompute) / double(model_.blocks));

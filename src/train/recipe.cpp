@@ -11,10 +11,13 @@ namespace endprompt {
 hf::Architecture extend(const hf::Architecture& base, Config& config) {
   constexpr int64_t kLongestDefault = 8192;
   const int64_t target = config.context.target_length;
-  const int64_t length = config.data.sequence_length.value_or(std::min(base.window, kLongestDefault));
+  const int64_t length =
+      config.data.sequence_length.value_or(std::min(base.window, kLongestDefault));
   config.data.sequence_length = length;
   if (target < length) {
-    throw InputError("context.target_length: {} is shorter than a sample of {} (data.sequence_length)", target, length);
+    throw InputError(
+        "context.target_length: {} is shorter than a sample of {} (data.sequence_length)", target,
+        length);
   }
   hf::Architecture extended = base;
   extended.rope = hf::extend_rope(base.rope, base.window, base.head_dim, config.context);
@@ -26,21 +29,24 @@ hf::Architecture extend(const hf::Architecture& base, Config& config) {
 Dataset open_dataset(const Config& config, const StoredModel& model) {
   const int64_t vocab_size = model.architecture().vocab_size;
   const Tokenizer tokenizer = model.tokenizer();
-  PlanSettings settings = plan_settings(config.context, config.data.sequence_length.value(), tokenizer, vocab_size);
-  Dataset dataset(config, std::move(settings), TokenCache::open(config.data, tokenizer, vocab_size));
+  PlanSettings settings =
+      plan_settings(config.context, config.data.sequence_length.value(), tokenizer, vocab_size);
+  Dataset dataset(config, std::move(settings),
+                  TokenCache::open(config.data, tokenizer, vocab_size));
 
   const TokenCache::Summary& corpus = dataset.corpus();
-  spdlog::info("corpus: {} tokens in {} documents, making {} samples of {:.3g} documents each", corpus.tokens,
-               corpus.documents, dataset.samples_per_epoch(),
+  spdlog::info("corpus: {} tokens in {} documents, making {} samples of {:.3g} documents each",
+               corpus.tokens, corpus.documents, dataset.samples_per_epoch(),
                double(corpus.documents) / double(dataset.samples_per_epoch()));
   if (corpus.empty_documents + corpus.short_documents > 0) {
-    spdlog::info("left out: {} documents without text, {} under data.min_document_tokens", corpus.empty_documents,
-                 corpus.short_documents);
+    spdlog::info("left out: {} documents without text, {} under data.min_document_tokens",
+                 corpus.empty_documents, corpus.short_documents);
   }
   return dataset;
 }
 
-Budget::Budget(const Config& config, int64_t samples_per_epoch, const Progress& start) : train_(config.train) {
+Budget::Budget(const Config& config, int64_t samples_per_epoch, const Progress& start)
+    : train_(config.train) {
   const int64_t batch = train_.batch_size;
   if (train_.steps) {
     samples_ = start.samples + (*train_.steps - start.step) * batch;

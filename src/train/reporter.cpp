@@ -18,13 +18,15 @@ std::string Reporter::report(const StepMetrics& metrics) {
   mean_seconds_ += (seconds - mean_seconds_) / double(std::clamp<int64_t>(steps_timed_++, 1, 200));
 
   if (metrics.skipped) {
-    spdlog::warn("step {} is skipped: its loss ({}) or gradient norm ({}) is not finite", metrics.step, metrics.loss,
-                 metrics.grad_norm);
+    spdlog::warn("step {} is skipped: its loss ({}) or gradient norm ({}) is not finite",
+                 metrics.step, metrics.loss, metrics.grad_norm);
   } else if (now - logged_ >= std::chrono::seconds(1) || metrics.step == last_step_) {
     logged_ = now;
-    spdlog::info("step {}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {:.0f} tokens/s  {}  {} left", metrics.step,
-                 last_step_, metrics.loss, metrics.grad_norm, metrics.learning_rate, rate,
-                 format_bytes(metrics.peak_memory_bytes), format_duration(mean_seconds_ * double(last_step_ - metrics.step)));
+    spdlog::info(
+        "step {}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {:.0f} tokens/s  {}  {} left",
+        metrics.step, last_step_, metrics.loss, metrics.grad_norm, metrics.learning_rate, rate,
+        format_bytes(metrics.peak_memory_bytes),
+        format_duration(mean_seconds_ * double(last_step_ - metrics.step)));
   }
   return nlohmann::ordered_json{{"step", metrics.step},
                                 {"loss", metrics.loss},

@@ -14,7 +14,8 @@ RevivedEmbedding::RevivedEmbedding(const hf::TensorSource& base, const hf::Archi
   const int64_t width = model.hidden_size;
   const auto each_row = [&](auto visit) {
     const auto split = [&](int64_t first, std::span<const float> rows) {
-      for (int64_t at = 0; at < std::ssize(rows); at += width) visit((first + at) / width, rows.subspan(at, width));
+      for (int64_t at = 0; at < std::ssize(rows); at += width)
+        visit((first + at) / width, rows.subspan(at, width));
     };
     base.stream(hf::kEmbeddingName, {0, model.vocab_size * width}, split, width);
   };

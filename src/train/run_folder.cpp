@@ -27,13 +27,18 @@ fs::path RunPaths::checkpoint(int64_t step) const {
   return checkpoints() / fmt::format("step-{:08}", step);
 }
 
+fs::path RunPaths::evaluation(int64_t step) const {
+  return root / "eval" / checkpoint(step).filename();
+}
+
 std::vector<fs::path> RunPaths::checkpoints_newest_first() const {
   const std::regex pattern(R"(step-(\d{8,18}))");
   std::map<int64_t, fs::path, std::greater<>> by_step;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(checkpoints(), absent)) {
     const std::string name = entry.path().filename();
-    if (std::smatch step; std::regex_match(name, step, pattern)) by_step[std::stoll(step[1])] = entry;
+    if (std::smatch step; std::regex_match(name, step, pattern))
+      by_step[std::stoll(step[1])] = entry;
   }
   std::vector<fs::path> found;
   found.reserve(by_step.size());
@@ -54,7 +59,9 @@ void RunFolder::lock_and_read() {
   if (!fs::exists(paths_.record())) {
     for (const fs::path& path : {paths_.config(), paths_.metrics(), paths_.checkpoints()}) {
       if (fs::exists(path)) {
-        throw InputError("output: {} already exists, and is not part of a run; choose another folder", path.string());
+        throw InputError(
+            "output: {} already exists, and is not part of a run; choose another folder",
+            path.string());
       }
     }
     return;
@@ -74,8 +81,11 @@ void RunFolder::require_space(int64_t checkpoint_bytes, int64_t saves, int64_t k
   while (!fs::exists(existing)) existing = existing.parent_path();
   const auto available = static_cast<int64_t>(fs::space(existing).available);
   if (available < count * checkpoint_bytes) {
-    throw InputError("output: {} needs {} of free disk for {} checkpoints, and has {}; free some, or lower checkpoint.keep",
-                     paths_.root.string(), format_bytes(count * checkpoint_bytes), count, format_bytes(available));
+    throw InputError(
+        "output: {} needs {} of free disk for {} checkpoints, and has {}; free some, or lower "
+        "checkpoint.keep",
+        paths_.root.string(), format_bytes(count * checkpoint_bytes), count,
+        format_bytes(available));
   }
 }
 
@@ -100,7 +110,8 @@ void RunFolder::prune_checkpoints(int64_t keep) const {
   const std::vector<fs::path> all = paths_.checkpoints_newest_first();
   // Hidden first, so that a kill cannot leave half a checkpoint in sight.
   for (size_t i = keep; i < all.size(); ++i) {
-    fs::rename(all[i], paths_.checkpoints() / fmt::format(".{}.pruned", all[i].filename().string()));
+    fs::rename(all[i],
+               paths_.checkpoints() / fmt::format(".{}.pruned", all[i].filename().string()));
   }
   remove_leftovers();
 }

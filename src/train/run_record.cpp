@@ -10,14 +10,26 @@ namespace {
 
 /// Keys that decide where, how fast or how long a run goes, but not what it learns. The model and
 /// the corpus may move, too: their contents are compared instead of their names.
-constexpr std::array kMayChange{"model",          "output",         "device",
-                                "data.files",     "data.cache_dir", "train.epochs",
-                                "train.steps",    "train.tokens",   "train.micro_batch_size",
-                                "train.recompute", "train.sharding", "train.reduce_every",
-                                "train.overlap",  "train.timeout_seconds", "checkpoint."};
+constexpr std::array kMayChange{"model",
+                                "output",
+                                "device",
+                                "data.files",
+                                "data.cache_dir",
+                                "train.epochs",
+                                "train.steps",
+                                "train.tokens",
+                                "train.micro_batch_size",
+                                "train.recompute",
+                                "train.sharding",
+                                "train.reduce_every",
+                                "train.overlap",
+                                "train.timeout_seconds",
+                                "eval.",
+                                "checkpoint."};
 
 [[noreturn]] void refuse(const RunRecord& now, const std::string& difference) {
-  throw InputError("{}: holds another run: {}; choose another output", now.config.output, difference);
+  throw InputError("{}: holds another run: {}; choose another output", now.config.output,
+                   difference);
 }
 
 }  // namespace
@@ -35,9 +47,12 @@ Json to_json(const RunRecord& record) {
 RunRecord record_from_json(const Json& document, const fs::path& file) {
   require_known_format(document, file);
   return blame(file, [&] {
-    return RunRecord{config_from_json(document.at("config"), file), document.at("model_revision"),
-                     document.at("model_fingerprint"), document.at("corpus_fingerprint"),
-                     document.at("ranks"), document.at("memory_bytes")};
+    return RunRecord{config_from_json(document.at("config"), file),
+                     document.at("model_revision"),
+                     document.at("model_fingerprint"),
+                     document.at("corpus_fingerprint"),
+                     document.at("ranks"),
+                     document.at("memory_bytes")};
   });
 }
 
@@ -48,8 +63,8 @@ void adopt_plan(const RunRecord& stored, RunRecord& now) {
     ((train.*settings = train.*settings ? train.*settings : stored.config.train.*settings), ...);
   };
   adopt(&Train::precision, &Train::state);
-  const bool same_hardware = stored.config.device == now.config.device && stored.ranks == now.ranks &&
-                             stored.memory_bytes == now.memory_bytes;
+  const bool same_hardware = stored.config.device == now.config.device &&
+                             stored.ranks == now.ranks && stored.memory_bytes == now.memory_bytes;
   // The parts of a plan fit only together, so if the user changes one the rest is planned anew.
   const auto unchanged = [&](auto... settings) {
     return ((!(train.*settings) || train.*settings == stored.config.train.*settings) && ...);
@@ -57,7 +72,8 @@ void adopt_plan(const RunRecord& stored, RunRecord& now) {
   const auto adopt_together = [&](auto... settings) {
     if (same_hardware && unchanged(settings...)) adopt(settings...);
   };
-  adopt_together(&Train::micro_batch_size, &Train::recompute, &Train::sharding, &Train::reduce_every);
+  adopt_together(&Train::micro_batch_size, &Train::recompute, &Train::sharding,
+                 &Train::reduce_every);
 }
 
 void require_same_settings(const RunRecord& stored, const RunRecord& now) {
@@ -65,7 +81,8 @@ void require_same_settings(const RunRecord& stored, const RunRecord& now) {
   for (const auto& [name, value] : settings_of(now.config)) {
     const auto covers = [&](std::string_view key) { return name.starts_with(key); };
     if (value == before.at(name) || std::ranges::any_of(kMayChange, covers)) continue;
-    refuse(now, fmt::format("{} was {} and is now {}", name, excerpt(before.at(name)), excerpt(value)));
+    refuse(now,
+           fmt::format("{} was {} and is now {}", name, excerpt(before.at(name)), excerpt(value)));
   }
 }
 

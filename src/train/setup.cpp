@@ -8,6 +8,7 @@
 #include "endprompt/data/corpus_files.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/train/checkpointer.h"
+#include "endprompt/train/evaluator.h"
 
 namespace endprompt {
 namespace {
@@ -26,7 +27,7 @@ auto leader_first(Job& job, Produce produce) {
 }
 
 c10::Device open_own_device(Config& config, const Job& job) {
-  const ops::GpuCensus gpus = config.device == DeviceKind::kCpu ? ops::GpuCensus{} : ops::count_gpus();
+  const ops::GpuCensus gpus = ops::count_gpus();
   const DeviceKind kind = ops::choose_device(config.device, gpus);
   config.device = kind;
   const distributed::World& world = job.world();
@@ -40,7 +41,8 @@ c10::Device open_own_device(Config& config, const Job& job) {
 
 /// All ranks must make the same plan, so it goes by the smallest of them.
 Hardware survey(DeviceKind kind, c10::Device device, Job& job) {
-  const int64_t own = ops::total_memory_bytes(device) / (device.is_cpu() ? job.ranks_per_node() : 1);
+  const int64_t own =
+      ops::total_memory_bytes(device) / (device.is_cpu() ? job.ranks_per_node() : 1);
   Hardware hardware{kind, job.size(), job.ranks_per_node(), own};
   for (const std::string& theirs : job.exchange(std::to_string(own))) {
     hardware.memory_bytes = std::min<int64_t>(hardware.memory_bytes, std::stoll(theirs));
@@ -48,7 +50,8 @@ Hardware survey(DeviceKind kind, c10::Device device, Job& job) {
   return hardware;
 }
 
-std::optional<RunRecord> claim_folder(Job& job, const fs::path& root, std::optional<RunFolder>& folder) {
+std::optional<RunRecord> claim_folder(Job& job, const fs::path& root,
+                                      std::optional<RunFolder>& folder) {
   const std::string stored = job.broadcast([&] {
     const auto& record = folder.emplace(root).stored();
     return record ? to_json(*record).dump() : "";
@@ -100,6 +103,7 @@ Setup set_up(const Config& wanted, Job& job) {
     require_same_settings(*stored, record);
   }
   planner.resolve(config.train);
+  config.eval.enabled = planner.evaluates();
 
   auto [weights, dataset] = leader_first(job, [&] {
     auto tensors = base.weights();
@@ -115,8 +119,22 @@ Setup set_up(const Config& wanted, Job& job) {
   std::optional<Checkpoint> resume_point = find_resume_point(job, {config.output});
   const Progress start = resume_point ? resume_point->progress() : Progress{};
   const Budget budget(config, dataset.samples_per_epoch(), start);
-  Setup setup{record, device, model, planner, std::move(folder), std::move(dataset), std::move(weights),
-              hf::read_model_files(files.path, model), std::move(resume_point), start, budget};
+  Setup setup{record,
+              device,
+              model,
+              planner,
+              std::move(folder),
+              std::move(dataset),
+              std::move(weights),
+              hf::read_model_files(files.path, model),
+              std::move(resume_point),
+              start,
+              budget,
+              base};
+  if (planner.evaluates()) {
+    setup.probe = leader_first(
+        job, [&] { return probe_for_run(config, base, setup.dataset, budget.samples()); });
+  }
   require_disk(setup);
   if (const int64_t window = base.architecture().sliding_window; window > 0) {
     spdlog::info("the sliding window of {} is turned off, in training and in the export", window);

@@ -7,6 +7,7 @@
 
 #include "endprompt/distributed/job.h"
 #include "endprompt/hf/export.h"
+#include "endprompt/infer/probe.h"
 #include "endprompt/train/memory_plan.h"
 #include "endprompt/train/recipe.h"
 #include "endprompt/train/run_folder.h"
@@ -26,6 +27,8 @@ struct Setup {
   std::optional<Checkpoint> resume_point;
   Progress start;
   Budget budget;
+  StoredModel base;
+  std::optional<infer::Probe> probe;  ///< If the run evaluates itself.
 };
 
 /// Makes the cheap checks first: a typo must not wait for a corpus to be tokenized.

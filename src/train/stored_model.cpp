@@ -8,7 +8,8 @@ namespace endprompt {
 std::optional<Checkpoint> find_checkpoint(const fs::path& folder) {
   const RunPaths run{folder};
   if (const auto all = run.checkpoints_newest_first(); !all.empty()) return Checkpoint(all.front());
-  if (fs::exists(run.record())) throw InputError("{}: the run has no checkpoint yet", folder.string());
+  if (fs::exists(run.record()))
+    throw InputError("{}: the run has no checkpoint yet", folder.string());
   if (Checkpoint::exists_at(folder)) return Checkpoint(folder);
   return std::nullopt;
 }
@@ -25,7 +26,8 @@ hf::ModelFolder StoredModel::folder(hf::Need need) const {
 
 std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
   if (!checkpoint_) {
-    return std::make_unique<hf::Weights>(folder(hf::Need::kWeights).path, hf::layout_of(architecture_));
+    return std::make_unique<hf::Weights>(folder(hf::Need::kWeights).path,
+                                         hf::layout_of(architecture_));
   }
   checkpoint_->verify_model();
   return checkpoint_->open(StatePart::kWeights);
@@ -34,7 +36,8 @@ std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
 // Stored runs hold this value, so how it is computed is part of their format.
 std::string fingerprint(const hf::Architecture& model, const hf::TensorSource& weights) {
   constexpr int64_t kSampled = 4096;
-  Json settings = {{"heads", model.heads}, {"epsilon", model.norm_epsilon}, {"window", model.window}};
+  Json settings = {
+      {"heads", model.heads}, {"epsilon", model.norm_epsilon}, {"window", model.window}};
   hf::write_rope(model.rope, settings);
   Hasher hasher;
   hasher.add(std::as_bytes(std::span<const uint8_t>(Json::to_cbor(settings))));
@@ -42,8 +45,9 @@ std::string fingerprint(const hf::Architecture& model, const hf::TensorSource& w
     for (const hf::Slot& slot : unit.slots) {
       const int64_t size = slot.range.size();
       hasher.add(fmt::format("{} {}", slot.name, size));
-      weights.stream(slot.name, {0, std::min(size, kSampled)},
-                     [&](int64_t, std::span<const float> values) { hasher.add(std::as_bytes(values)); });
+      weights.stream(
+          slot.name, {0, std::min(size, kSampled)},
+          [&](int64_t, std::span<const float> values) { hasher.add(std::as_bytes(values)); });
     }
   }
   return hasher.digest();

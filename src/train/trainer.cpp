@@ -5,9 +5,11 @@
 
 #include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
+#include "endprompt/ops/buffers.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/self_check.h"
 #include "endprompt/train/checkpointer.h"
+#include "endprompt/train/evaluator.h"
 #include "endprompt/train/learner.h"
 #include "endprompt/train/revived_embedding.h"
 #include "train/reporter.h"
@@ -38,24 +40,30 @@ class Trainer {
     try {
       return loop();
     } catch (const std::exception& error) {
-      throw std::runtime_error(fmt::format("{}; stopped at step {}, with the first {} saved", first_line_of(error), progress_.step, saved_step_));
+      throw std::runtime_error(fmt::format("{}; stopped at step {}, with the first {} saved",
+                                           first_line_of(error), progress_.step, saved_step_));
     }
   }
 
  private:
   void limit_steps() { job_.limit_stalls(config_.train.timeout_seconds, "train.timeout_seconds"); }
-  void limit_io() { job_.limit_stalls(config_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds"); }
+  void limit_io() {
+    job_.limit_stalls(config_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
+  }
 
   void load() {
     limit_io();
     if (setup_.resume_point) {
       spdlog::info("resuming after step {}", progress_.step);
-      for (const StatePart part : kStateParts) learner_.load(part, *setup_.resume_point->open(part));
+      for (const StatePart part : kStateParts)
+        learner_.load(part, *setup_.resume_point->open(part));
     } else {
-      const RevivedEmbedding weights(*setup_.base_weights, setup_.model, setup_.dataset.settings().end_prompts);
+      const RevivedEmbedding weights(*setup_.base_weights, setup_.model,
+                                     setup_.dataset.settings().end_prompts);
       if (!weights.revived().empty()) {
-        spdlog::info("end-prompt tokens with untrained embeddings start from the mean embedding: {}",
-                     fmt::join(weights.revived(), ", "));
+        spdlog::info(
+            "end-prompt tokens with untrained embeddings start from the mean embedding: {}",
+            fmt::join(weights.revived(), ", "));
       }
       learner_.load(StatePart::kWeights, weights);
     }
@@ -76,6 +84,7 @@ class Trainer {
   Outcome loop() {
     const int64_t last_step = setup_.budget.steps();
     const int64_t every = config_.checkpoint.every_steps;
+    if (progress_.step == 0) evaluate(setup_.base.architecture());
     Reporter reporter(last_step);
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
@@ -86,12 +95,23 @@ class Trainer {
       const bool last = progress_.step == last_step;
       skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
       if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
-        throw std::runtime_error(fmt::format("the loss or gradient was not finite for {} steps in a row", skipped_in_a_row));
+        throw std::runtime_error(fmt::format(
+            "the loss or gradient was not finite for {} steps in a row", skipped_in_a_row));
       }
       // Weights that give no finite loss must not push a good checkpoint out.
-      const bool due = every > 0 && progress_.step / every > saved_step_ / every && !metrics.skipped;
+      const bool due =
+          every > 0 && progress_.step / every > saved_step_ / every && !metrics.skipped;
       if (due || last || stop) save();
       if (stop && !last) return Outcome::kStopped;
+      if (const int64_t period = config_.eval.every_steps;
+          period > 0 && progress_.step % period == 0 && !last) {
+        evaluate(setup_.model);
+      }
+    }
+    evaluate(setup_.model);
+    if (const fs::path before = paths_.evaluation(0) += ".json";
+        setup_.probe && job_.leads() && fs::exists(before)) {
+      compare_reports(before, paths_.evaluation(last_step) += ".json");
     }
     return Outcome::kFinished;
   }
@@ -99,13 +119,20 @@ class Trainer {
   StepMetrics step() {
     const Range indices = setup_.budget.next_batch(progress_);
     std::vector<Sample> batch;
-    for (int64_t index = indices.begin; index < indices.end; ++index) batch.push_back(setup_.dataset.sample(index));
+    for (int64_t index = indices.begin; index < indices.end; ++index)
+      batch.push_back(setup_.dataset.sample(index));
     const double rate = setup_.budget.learning_rate(progress_.step + 1);
     const StepResult result = learner_.step(batch, progress_, rate);
     progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
     const int64_t length = setup_.dataset.settings().sequence_length;
-    return {progress_.step,       result.loss, result.gradient_norm, rate, indices.size() * length,
-            indices.end * length, ops::peak_memory_bytes(setup_.device), !result.applied};
+    return {progress_.step,
+            result.loss,
+            result.gradient_norm,
+            rate,
+            indices.size() * length,
+            indices.end * length,
+            ops::peak_memory_bytes(setup_.device),
+            !result.applied};
   }
 
   /// Raises `peak_memory` to the highest of any rank, and says whether any was asked to stop.
@@ -115,9 +142,26 @@ class Trainer {
     return highest[1] != 0;
   }
 
+  /// `model` gives the RoPE: before training, the base model is measured with its own.
+  void evaluate(const hf::Architecture& model) {
+    if (!setup_.probe) return;
+    const Decoder decoder(model, setup_.device);
+    const infer::Engine engine(decoder, learner_.parameters(),
+                               ops::dtype_of(config_.train.precision.value()));
+    const infer::Report report =
+        infer::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
+    ops::release_idle_buffers();
+    if (!job_.leads()) return;
+    make_folder(paths_.evaluation(progress_.step).parent_path());
+    infer::save(report, paths_.evaluation(progress_.step));
+    spdlog::info("eval at step {}: short-context loss {:.4f}, retrieval at {} tokens {:.0f}%",
+                 progress_.step, report.short_loss.value_or(NAN), report.retrieval.back().length,
+                 100 * report.retrieval.back().mean());
+  }
+
   void save() {
     limit_io();
-    const fs::path destination = RunPaths{config_.output}.checkpoint(progress_.step);
+    const fs::path destination = paths_.checkpoint(progress_.step);
     if (setup_.folder) setup_.folder->sync_metrics();
     save_checkpoint(job_, destination, learner_, progress_, setup_.record, setup_.model_files);
     saved_step_ = progress_.step;
@@ -129,6 +173,7 @@ class Trainer {
 
   Setup& setup_;
   const Config& config_;
+  RunPaths paths_{config_.output};
   distributed::Group& group_;
   distributed::Job& job_;
   Learner learner_;
@@ -139,24 +184,33 @@ class Trainer {
 void announce(const Setup& setup, int ranks) {
   const Config& config = setup.record.config;
   const MemoryPlan plan = MemoryPlan::of(config.train);
-  spdlog::info("extending {} to {} tokens with RoPE {}", config.model, setup.model.window, describe(setup.model.rope));
-  spdlog::info("{} steps of {} x {} tokens ({:.3g} epochs) on {} x {}", setup.budget.steps(), config.train.batch_size,
-               setup.dataset.settings().sequence_length,
-               double(setup.budget.samples()) / double(setup.dataset.samples_per_epoch()), ranks, ops::describe(setup.device));
-  spdlog::info("plan: {}; about {}", describe(plan, ranks), format_bytes(setup.planner.memory(plan).total()));
+  spdlog::info("extending {} to {} tokens with RoPE {}", config.model, setup.model.window,
+               describe(setup.model.rope));
+  spdlog::info("{} steps of {} x {} tokens ({:.3g} epochs) on {} x {}", setup.budget.steps(),
+               config.train.batch_size, setup.dataset.settings().sequence_length,
+               double(setup.budget.samples()) / double(setup.dataset.samples_per_epoch()), ranks,
+               ops::describe(setup.device));
+  spdlog::info("plan: {}; about {}", describe(plan, ranks),
+               format_bytes(setup.planner.memory(plan).total()));
 }
 
 Outcome train_as(const Config& config, distributed::Job& job) {
   Setup setup = set_up(config, job);
-  if (setup.start.step == setup.budget.steps()) {
-    spdlog::info("{} has finished its {} steps; raise the budget to go on", config.output, setup.start.step);
+  // A job that was killed during its last evaluation has that still to do.
+  const bool evaluated = job.broadcast([&] {
+    return fs::exists(RunPaths{config.output}.evaluation(setup.start.step) += ".json") ? "yes" : "";
+  }) == "yes";
+  if (setup.start.step == setup.budget.steps() && (evaluated || !setup.probe)) {
+    spdlog::info("{} has finished its {} steps; raise the budget to go on", config.output,
+                 setup.start.step);
     if (setup.folder) setup.folder->prune_checkpoints(config.checkpoint.keep);
     return Outcome::kFinished;
   }
   announce(setup, job.size());
   job.limit_stalls(config.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   if (setup.device.is_cuda()) {
-    ops::require_sound_operators(setup.device, ops::dtype_of(setup.record.config.train.precision.value()));
+    ops::require_sound_operators(setup.device,
+                                 ops::dtype_of(setup.record.config.train.precision.value()));
   }
   distributed::Group group(job, setup.device);
   const Outcome outcome = Trainer(setup, group).run();
@@ -173,7 +227,8 @@ Outcome train_as(const Config& config, distributed::Job& job) {
 
 Outcome train(const Config& config, const distributed::World& world) {
   Outcome outcome{};
-  distributed::Job::run(world, config.train.timeout_seconds, [&](distributed::Job& job) { outcome = train_as(config, job); });
+  distributed::Job::run(world, config.train.timeout_seconds,
+                        [&](distributed::Job& job) { outcome = train_as(config, job); });
   return outcome;
 }
 

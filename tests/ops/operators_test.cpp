@@ -9,6 +9,7 @@
 #include "endprompt/ops/fused.h"
 #include "endprompt/ops/self_check.h"
 #include "ops/cpu/gemm.h"
+#include "ops/library_attention.h"
 #include "support/devices.h"
 #include "support/refusal.h"
 
@@ -65,6 +66,31 @@ TEST_P(Operators, AccumulatingKeepsEveryNan) {
   EXPECT_TRUE(total.isnan().all().item<bool>());
 }
 
+// The GPU's path, as far as a CPU can follow it.
+TEST(LibraryAttention, AgreesWithTheBlockedKernel) {
+  for (const int64_t kv_heads : {2, 6}) {
+    const auto parts =
+        at::randn({2, 70, 6 + 2 * kv_heads, 16}).split_with_sizes({6, kv_heads, kv_heads}, 2);
+    const Tensor incoming = at::randn(parts[0].sizes());
+    for (const auto& [dtype, tolerance] : {std::pair(at::kFloat, 1e-5), {at::kBFloat16, 0x1p-6}}) {
+      const Qkv inputs{parts[0].to(dtype), parts[1].to(dtype), parts[2].to(dtype)};
+      const Attended expected = attention(inputs);
+      const Attended actual = library_attention(inputs);
+      const Qkv wanted = expected.backward(incoming.to(dtype));
+      const Qkv got = actual.backward(incoming.to(dtype));
+      const Tensor cached = library_cached_attention({inputs.q.slice(1, 51), inputs.k, inputs.v});
+      for (const auto& [a, b] : {std::pair(actual.output, expected.output),
+                                 {got.q, wanted.q},
+                                 {got.k, wanted.k},
+                                 {got.v, wanted.v},
+                                 {cached, expected.output.slice(1, 51)}}) {
+        EXPECT_TRUE(a.is_contiguous());
+        EXPECT_LE(relative_error(a, b), tolerance);
+      }
+    }
+  }
+}
+
 TEST(SelfCheck, NanNeverPasses) {
   const Tensor values = at::ones({40});
   values[17].fill_(NAN);
@@ -77,8 +103,8 @@ TEST(BlockedGemm, MatchesAtenInEveryLayout) {
   const auto view = [](const Tensor& x) {
     return cpu::Matrix{x.data_ptr<float>(), x.size(0), x.size(1), x.stride(0), x.stride(1)};
   };
-  for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 1, 1}, {1, 300, 7}, {97, 1, 65}, {5, 9, 1},
-                               {193, 513, 449}}) {
+  for (const auto [m, k, n] :
+       {std::array<int64_t, 3>{1, 1, 1}, {1, 300, 7}, {97, 1, 65}, {5, 9, 1}, {193, 513, 449}}) {
     for (int variant = 0; variant < 8; ++variant) {
       const Tensor a = (variant & 1) != 0 ? at::randn({k, m}).t() : at::randn({m, k});
       const Tensor b = (variant & 2) != 0 ? at::randn({n, k}).t() : at::randn({k, n});

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -38,6 +39,11 @@ def read_lines(text):
 def write_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_until(condition, seconds=120):
@@ -112,3 +118,29 @@ class Run:
     def weights(self):
         shards = self.export("--dtype", "fp32").glob("*.safetensors")
         return {name: value for shard in shards for name, value in load_file(shard).items()}
+
+
+def edit_json(path, **changes):
+    """A value of `...` removes the key."""
+    document = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: value for key, value in document.items() if value is not ...}))
+
+
+def assert_same_updates(actual, expected, start, tolerance):
+    """Compares what training changed, which is far smaller than the weights themselves.
+
+    It goes by each tensor's norm: Adam makes a full step of any gradient, even of rounding noise
+    around zero, so single elements can differ between two correct runs.
+    """
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        moved = (wanted - start[name]).norm()
+        assert moved > 0, name
+        assert (actual[name] - wanted).norm() <= tolerance * moved, name
+
+
+def assert_identical(actual, expected):
+    assert actual.metrics("step") == list(range(1, expected.steps_logged() + 1))
+    assert actual.metrics("loss") == expected.metrics("loss")
+    weights = actual.weights()
+    assert all(torch.equal(weights[name], value) for name, value in expected.weights().items())

@@ -14,7 +14,7 @@ constexpr uint64_t scramble(uint64_t bits) {
 
 /// What a random stream is for. Streams with different purposes are unrelated. The numbers decide
 /// what a stored run trains on next, so they never change.
-enum class Purpose : uint8_t { kOrder = 1, kPlan = 2, kRounding = 3 };
+enum class Purpose : uint8_t { kOrder = 1, kPlan = 2, kRounding = 3, kNeedle = 4 };
 
 /// A random stream that is a pure function of its key, and the same on every platform, which the
 /// standard library's distributions are not.

@@ -7,9 +7,14 @@
 
 namespace endprompt {
 
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 /// Refuses text that is not UTF-8 or holds a NUL byte, as UTF-16 and binary files do. The error
 /// names `origin` and the line, counted from `first_line`.
 void require_utf8(std::string_view text, std::string_view origin, int64_t first_line = 1);
+
+/// Whether a line of a file holds only white space, after any byte-order mark.
+bool is_blank(std::string_view line);
 
 /// Lowers ASCII letters only.
 std::string lower_case(std::string text);

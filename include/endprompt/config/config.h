@@ -20,6 +20,10 @@ enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
 enum class Sharding : uint8_t { kGradients, kParameters };
 enum class ReduceEvery : uint8_t { kStep, kMicroBatch };
 
+constexpr Precision default_precision(DeviceKind device) {
+  return device == DeviceKind::kCuda ? Precision::kBf16 : Precision::kFp32;
+}
+
 /// A setting that is `auto`, and so empty, until something resolves it.
 template <typename T>
 using Auto = std::optional<T>;
@@ -72,6 +76,14 @@ struct Config {
     int64_t timeout_seconds{};
   } train;
 
+  struct Eval {
+    Auto<bool> enabled;
+    int64_t every_steps{};
+    std::optional<std::vector<std::string>> files;
+    int64_t depths{};
+    int64_t samples{};
+  } eval;
+
   struct Checkpoint {
     int64_t every_steps{};
     int64_t keep{};
@@ -88,6 +100,9 @@ std::map<std::string, nlohmann::json> settings_of(const Config& config);
 /// Every key, as a document that reads back to the same settings.
 nlohmann::json to_json(const Config& config);
 Config config_from_json(const nlohmann::json& document, const std::string& origin);
+
+/// Reads a length as the config does, so that 64k is 65536. `origin` names it in an error.
+int64_t parse_length(const std::string& text, const std::string& origin);
 
 /// A Markdown table of every key with its default and help.
 std::string config_reference();

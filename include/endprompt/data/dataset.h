@@ -19,6 +19,8 @@ class Dataset {
   const TokenCache::Summary& corpus() const { return corpus_.summary(); }
   int64_t samples_per_epoch() const { return corpus().tokens / settings_.sequence_length; }
 
+  /// The stretch of the corpus that sample `index` owns.
+  Tokens window(int64_t index) const;
   /// A function of the seed and `index` alone.
   Sample sample(int64_t index) const;
 

@@ -29,6 +29,9 @@ struct PlanSettings {
   double end_prompt_weight = 0;
 };
 
+/// The first `length` tokens of a sequence that begins as a prompt does: one BOS, then the text.
+Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_t length);
+
 /// Tokenizes the end prompts and checks that they fit.
 PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size);

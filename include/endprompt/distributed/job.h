@@ -19,7 +19,8 @@ class Job {
  public:
   /// Meets the other ranks and calls `work`. If it throws on any of several ranks, or one of them
   /// dies or hangs, each process prints the cause and exits.
-  static void run(const World& world, int64_t timeout_seconds, const std::function<void(Job&)>& work);
+  static void run(const World& world, int64_t timeout_seconds,
+                  const std::function<void(Job&)>& work);
   ~Job();
 
   const World& world() const { return world_; }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <vector>
 
 #include "endprompt/hf/rope.h"
 
@@ -31,5 +32,8 @@ struct Architecture {
 
 /// Reads `folder`/config.json, and refuses anything that the decoder would not compute exactly.
 Architecture read_architecture(const std::filesystem::path& folder);
+
+/// Every `eos_token_id` in config.json and generation_config.json.
+std::vector<int32_t> read_eos_ids(const std::filesystem::path& folder);
 
 }  // namespace endprompt::hf

@@ -39,7 +39,7 @@ class Decoder {
                    const std::function<void(int64_t block, Activations)>& keep = {}) const;
 
   /// [tokens, vocabulary], for a stream of as few tokens as the caller needs.
-  at::Tensor logits(Parameters& parameters, const Residual& stream) const;
+  at::Tensor logits(const Head& weights, const Residual& stream) const;
 
   // Views of the flat buffers that `buffer(unit)` returns.
   using Buffers = std::function<at::Tensor(int64_t unit)>;

@@ -21,7 +21,8 @@ class Parameters {
   virtual void prefetch(int64_t /*unit*/) {}
 };
 
-/// Reads the elements `range` of a unit into the start of `flat`, on all cores and a piece at a time.
+/// Reads the elements `range` of a unit into the start of `flat`, on all cores and a piece at a
+/// time.
 void load_unit(const hf::TensorSource& source, const hf::Unit& unit, Range range,
                const at::Tensor& flat);
 

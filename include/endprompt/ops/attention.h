@@ -24,4 +24,7 @@ struct Attended {
 /// positions, which jump on purpose.
 Attended attention(const Qkv& inputs);
 
+/// The same for inference, where the queries are those of the last tokens only.
+at::Tensor cached_attention(const Qkv& inputs);
+
 }  // namespace endprompt::ops

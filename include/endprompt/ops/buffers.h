@@ -17,6 +17,11 @@ inline at::Tensor zeros(at::IntArrayRef sizes, const at::TensorOptions& options)
   return ops::empty(sizes, options).zero_();
 }
 
+/// `x` in `dtype`: itself if it already is, and otherwise a contiguous copy.
+inline at::Tensor convert(const at::Tensor& x, c10::ScalarType dtype) {
+  return x.scalar_type() == dtype ? x : ops::empty(x.sizes(), x.options().dtype(dtype)).copy_(x);
+}
+
 /// Copies to the device, through pinned memory on a GPU so that the host need not wait.
 template <typename T>
 at::Tensor upload(const std::vector<T>& values, c10::Device device) {

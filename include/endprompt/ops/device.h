@@ -20,7 +20,7 @@ GpuCensus count_gpus();
 
 /// Resolves `auto`. A GPU that is there but unusable is refused: training on the CPU instead would
 /// look like a hang.
-DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus);
+DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus = count_gpus());
 
 /// Makes GPU `index`, or the CPU, this thread's device.
 c10::Device open_device(DeviceKind kind, int index = 0);

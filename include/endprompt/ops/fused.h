@@ -1,7 +1,8 @@
 // The fused operators. Each runs on the device of its tensors, in fp32 or bf16, computes in fp32,
 // and has a plain twin in reference.h that states its meaning.
 //
-// "Rows" are a contiguous [tokens, width], or [tokens, heads, width] with any stride between tokens.
+// "Rows" are a contiguous [tokens, width], or [tokens, heads, width] with any stride between
+// tokens.
 
 #pragma once
 

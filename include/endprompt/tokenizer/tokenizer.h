@@ -14,7 +14,8 @@ namespace endprompt {
 using TokenId = int32_t;
 using Tokens = std::vector<TokenId>;
 
-/// A model's tokenizer. All text is valid UTF-8, and every method is safe to call from many threads.
+/// A model's tokenizer. All text is valid UTF-8, and every method is safe to call from many
+/// threads.
 class Tokenizer {
  public:
   /// Reads tokenizer.json, or failing that tokenizer.model, from a Hugging Face folder.

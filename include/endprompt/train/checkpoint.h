@@ -1,5 +1,5 @@
-// A checkpoint folder, as docs/formats.md specifies it. It names tensors as Hugging Face does, so it
-// depends neither on the rank count nor on how buffers are laid out in memory.
+// A checkpoint folder, as docs/formats.md specifies it. It names tensors as Hugging Face does, so
+// it depends neither on the rank count nor on how buffers are laid out in memory.
 
 #pragma once
 

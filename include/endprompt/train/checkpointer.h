@@ -17,6 +17,7 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
 
 /// All ranks write their shards at once; the checkpoint appears when they all have.
 void save_checkpoint(distributed::Job& job, const fs::path& destination, const Learner& learner,
-                     const Progress& progress, const RunRecord& record, const hf::ModelFiles& model_files);
+                     const Progress& progress, const RunRecord& record,
+                     const hf::ModelFiles& model_files);
 
 }  // namespace endprompt

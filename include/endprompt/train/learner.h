@@ -22,7 +22,8 @@ struct StepResult {
 class Learner {
  public:
   /// `config` is resolved.
-  Learner(const hf::Architecture& model, const Config& config, const Planner& planner, distributed::Group& group);
+  Learner(const hf::Architecture& model, const Config& config, const Planner& planner,
+          distributed::Group& group);
 
   void load(StatePart part, const hf::TensorSource& source);
   Checksums save(StatePart part, const fs::path& folder) const;
@@ -33,6 +34,8 @@ class Learner {
   /// Throws unless overlapped and serial communication give the same gradient for `sample`. A race
   /// between streams would otherwise corrupt a run silently. The state is left as it was.
   void check_overlap(const Sample& sample);
+
+  Parameters& parameters() { return weights_; }
 
  private:
   class View;

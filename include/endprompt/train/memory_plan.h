@@ -39,20 +39,26 @@ struct MemoryEstimate {
   int64_t weights = 0;      ///< Working weights, where they are not those shards.
   int64_t gradients = 0;    ///< Whole fp32 gradients that await reduction.
   int64_t activations = 0;  ///< Kept for the backward pass.
-  int64_t workspace = 0;    ///< Temporaries, the logits' chunk and the libraries' own.
+  int64_t workspace = 0;  ///< Temporaries, the logits' chunk or a KV cache, and the libraries' own.
 
   int64_t total() const { return state + weights + gradients + activations + workspace; }
 };
 
+/// What inference needs beside the weights, for one sequence of `tokens`.
+int64_t inference_bytes(const hf::Architecture& model, int64_t tokens, DeviceKind device,
+                        Precision precision);
+
 /// Estimates what plans cost for one model, batch and machine, and chooses among them.
 class Planner {
  public:
+  /// `config` has its sequence length resolved, and `model` is the extended one.
   Planner(const hf::Architecture& model, const Config& config, const Hardware& hardware);
 
   /// Resolves the `auto` choices of `train` to the fastest plan that fits, with fp32 state if any
   /// plan has room for it. If none fits, it refuses and says what would.
   void resolve(Config::Train& train) const;
 
+  bool evaluates() const { return evaluates_; }
   MemoryEstimate memory(const MemoryPlan& plan) const;
   int64_t checkpoint_bytes(const MemoryPlan& plan) const;
   /// By each rank.
@@ -73,6 +79,7 @@ class Planner {
   hf::Architecture model_;
   int64_t length_;
   int64_t batch_size_;
+  bool evaluates_;
   Hardware hardware_;
   int64_t parameters_;
   int64_t block_parameters_;

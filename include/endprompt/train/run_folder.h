@@ -18,6 +18,8 @@ struct RunPaths {
   fs::path metrics() const { return root / "metrics.jsonl"; }
   fs::path checkpoints() const { return root / "checkpoints"; }
   fs::path checkpoint(int64_t step) const;
+  /// Without its extension.
+  fs::path evaluation(int64_t step) const;
 
   std::vector<fs::path> checkpoints_newest_first() const;
 };

@@ -22,8 +22,8 @@ struct RunRecord {
 Json to_json(const RunRecord& record);
 RunRecord record_from_json(const Json& document, const std::filesystem::path& file);
 
-/// Gives the `auto` settings of `now` the values that `stored` ran with: the precision and the state
-/// format always, and the rest of the memory plan if the hardware is the same.
+/// Gives the `auto` settings of `now` the values that `stored` ran with: the precision and the
+/// state format always, and the rest of the memory plan if the hardware is the same.
 void adopt_plan(const RunRecord& stored, RunRecord& now);
 
 /// Refuse, by name, a difference that would make `now` another run than `stored`.

@@ -12,8 +12,9 @@ BackendPointer make_nccl(const World& world, const c10::intrusive_ptr<c10d::Stor
   // The options hold an ncclConfig_t, whose size changes between versions.
   int loaded = 0;
   if (ncclGetVersion(&loaded) != ncclSuccess || loaded != NCCL_VERSION_CODE) {
-    throw std::runtime_error(fmt::format("NCCL {} was loaded, but LibTorch needs its own {}; check LD_LIBRARY_PATH",
-                                         loaded, NCCL_VERSION_CODE));
+    throw std::runtime_error(
+        fmt::format("NCCL {} was loaded, but LibTorch needs its own {}; check LD_LIBRARY_PATH",
+                    loaded, NCCL_VERSION_CODE));
   }
   if (world.one_node) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
   at::globalContext().lazyInitDevice(c10::DeviceType::CUDA);

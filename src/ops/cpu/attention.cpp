@@ -37,10 +37,11 @@ class QueryBlock {
         kv_head(pair % problem.k.heads),
         group_(problem.q.heads / problem.k.heads),
         first_(index * kQueries),
+        cached_(problem.k.length - problem.q.length),
         size_(std::min(kQueries, problem.q.length * group_ - first_)),
         log_sums_(problem.log_sums + pair * problem.q.length * group_ + first_) {
     // Rounding up limits the number of shapes that kernels are generated for.
-    visible_keys_ = std::min(round_up(token(size_ - 1) + 1, 16), problem.k.length);
+    visible_keys_ = std::min(round_up(cached_ + token(size_ - 1) + 1, 16), problem.k.length);
   }
 
   int64_t size() const { return size_; }
@@ -61,17 +62,20 @@ class QueryBlock {
   }
 
   /// Writes column i of `columns`, times `scales[i]`, to query i's vector.
-  void scatter(const Matrix& columns, const PerQuery& scales, const Tile& tile, const Heads& x) const {
+  void scatter(const Matrix& columns, const PerQuery& scales, const Tile& tile,
+               const Heads& x) const {
     const Matrix rows = tile.hold(columns.transposed());
     for (int64_t i = 0; i < size_; ++i) scale_into(rows.row(i), scales[i], x.size, vector(x, i));
   }
 
   /// Scores the keys from `first_key` on, and hides each from the queries that come before it.
-  Matrix score(const Matrix& keys, int64_t first_key, const Matrix& queries, const Tile& tile) const {
+  Matrix score(const Matrix& keys, int64_t first_key, const Matrix& queries,
+               const Tile& tile) const {
     const Matrix scores = tile.corner(keys.rows, kQueries);
     multiply_tiles(scores, keys, queries, /*accumulate=*/false);
-    for (int64_t j = std::max<int64_t>(0, token(0) - first_key); j < keys.rows; ++j) {
-      const int64_t earlier = std::clamp<int64_t>((first_key + j) * group_ - first_, 0, kQueries);
+    for (int64_t j = std::max<int64_t>(0, cached_ + token(0) - first_key); j < keys.rows; ++j) {
+      const int64_t earlier =
+          std::clamp<int64_t>((first_key + j - cached_) * group_ - first_, 0, kQueries);
       std::fill_n(scores.row(j), earlier, -INFINITY);
     }
     return scores;
@@ -88,6 +92,7 @@ class QueryBlock {
 
   int64_t group_;
   int64_t first_;
+  int64_t cached_;  // Keys that come before the first query.
   int64_t size_;
   float* log_sums_;
   int64_t visible_keys_;
@@ -174,7 +179,8 @@ void forward_block(const Attention& problem, const TransposedHeads& values, int6
   const Tile sum_tile(size, kQueries);
   const Tile score_tile(kKeys, kQueries);
   const Matrix keys = problem.k.head(block.sample, block.kv_head);
-  const Matrix queries = query_tile.hold(block.gather(problem.q, scale_of(problem), rows).transposed());
+  const Matrix queries =
+      query_tile.hold(block.gather(problem.q, scale_of(problem), rows).transposed());
   const Matrix weighted = sum_tile.corner(size, kQueries);
   std::fill_n(weighted.data, size * kQueries, 0.0F);
   PerQuery peaks{};
@@ -200,7 +206,8 @@ void backward_block(const Attention& problem, const AttentionGradients& gradient
                     const Matrix& key_sums, const Matrix& value_sums) {
   const int64_t size = problem.q.size;
   const std::array<Tile, 2> by_row{Tile(kQueries, size), Tile(kQueries, size)};
-  const std::array<Tile, 3> by_column{Tile(size, kQueries), Tile(size, kQueries), Tile(size, kQueries)};
+  const std::array<Tile, 3> by_column{Tile(size, kQueries), Tile(size, kQueries),
+                                      Tile(size, kQueries)};
   const std::array<Tile, 2> by_key{Tile(kKeys, kQueries), Tile(kKeys, kQueries)};
   const Matrix keys = problem.k.head(block.sample, block.kv_head);
   const Matrix values = problem.v.head(block.sample, block.kv_head);
@@ -219,7 +226,8 @@ void backward_block(const Attention& problem, const AttentionGradients& gradient
 
   for (int64_t first = 0; first < block.visible_keys(); first += kKeys) {
     const int64_t count = std::min(kKeys, block.visible_keys() - first);
-    const Matrix scores = block.score(keys.row_block(first, count), first, query_columns, by_key[0]);
+    const Matrix scores =
+        block.score(keys.row_block(first, count), first, query_columns, by_key[0]);
     const Matrix score_gradient = by_key[1].corner(count, kQueries);
     multiply_tiles(score_gradient, values.row_block(first, count), incoming_columns, false);
     softmax_backward(scores, score_gradient, log_sums, means);
@@ -259,8 +267,8 @@ void attention_backward(const Attention& problem, const AttentionGradients& grad
   parallel_tasks(pairs * hands, [&](int64_t task) {
     std::fill_n(sums(task, 0).data, 2 * k.length * k.size, 0.0F);
     for (int64_t index = task % hands; index < blocks; index += hands) {
-      backward_block(problem, gradients, keys, task / hands, QueryBlock(problem, task / hands, index),
-                     sums(task, 0), sums(task, 1));
+      backward_block(problem, gradients, keys, task / hands,
+                     QueryBlock(problem, task / hands, index), sums(task, 0), sums(task, 1));
     }
   });
   parallel_tasks(2 * pairs, [&](int64_t task) {

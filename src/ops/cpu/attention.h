@@ -37,7 +37,8 @@ struct AttentionGradients {
   Heads v;
 };
 
-/// Causal attention in cache-sized blocks, with memory linear in the length.
+/// Causal attention in cache-sized blocks, with memory linear in the length. Going forward, there
+/// may be more keys than queries; the queries are then those of the last tokens.
 void attention_forward(const Attention& problem);
 void attention_backward(const Attention& problem, const AttentionGradients& gradients);
 

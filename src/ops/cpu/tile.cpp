@@ -11,8 +11,9 @@
 namespace endprompt::ops::cpu {
 
 Tile::Tile(int64_t rows, int64_t columns)
-    : data_(static_cast<float*>(std::aligned_alloc(64, round_up(rows * columns, 16) * sizeof(float))),
-            std::free),
+    : data_(
+          static_cast<float*>(std::aligned_alloc(64, round_up(rows * columns, 16) * sizeof(float))),
+          std::free),
       stride_(columns) {
   if (!data_) throw std::bad_alloc();
 }

@@ -29,7 +29,9 @@ class Tile {
   Tile(int64_t rows, int64_t columns);
 
   /// The top left corner.
-  Matrix corner(int64_t rows, int64_t columns) const { return {data_.get(), rows, columns, stride_}; }
+  Matrix corner(int64_t rows, int64_t columns) const {
+    return {data_.get(), rows, columns, stride_};
+  }
   /// Copies `source` into the top left corner, and returns that.
   Matrix hold(const Matrix& source) const;
 

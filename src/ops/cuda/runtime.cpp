@@ -31,7 +31,8 @@ void select(int index) { c10::cuda::set_device(static_cast<c10::DeviceIndex>(ind
 int64_t peak_allocated_bytes(int index) {
   const auto stats =
       c10::cuda::CUDACachingAllocator::getDeviceStats(static_cast<c10::DeviceIndex>(index));
-  return stats.allocated_bytes[static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE)].peak;
+  return stats.allocated_bytes[static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE)]
+      .peak;
 }
 
 CUstream_st* current_stream() { return c10::cuda::getCurrentCUDAStream().stream(); }

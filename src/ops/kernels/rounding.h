@@ -26,7 +26,8 @@ struct StateRounding {
         const float value = values.lane[i];
         const uint32_t noise = hash((index + i) * 0x9e3779b9U ^ salt) >> 16;
         const uint32_t bits = (c10::bit_cast<uint32_t>(value) + noise) & 0xffff0000U;
-        return fabsf(value) < INFINITY ? c10::bit_cast<float>(bits) : value;  // Noise can undo a NaN.
+        return fabsf(value) < INFINITY ? c10::bit_cast<float>(bits)
+                                       : value;  // Noise can undo a NaN.
       });
     }
     at.store(flat + start, values);

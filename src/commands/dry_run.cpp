@@ -3,9 +3,9 @@
 #include <fmt/ostream.h>
 
 #include "endprompt/base/text.h"
+#include "endprompt/commands/commands.h"
 #include "endprompt/hf/layout.h"
 #include "endprompt/ops/device.h"
-#include "endprompt/train/commands.h"
 #include "endprompt/train/memory_plan.h"
 #include "endprompt/train/recipe.h"
 
@@ -17,8 +17,10 @@ Hardware imagine(const Config& config, const Hypothesis& hypothesis) {
   const bool given = hypothesis.gpu_gibibytes.has_value();
   const int ranks = hypothesis.ranks ? *hypothesis.ranks : given ? 1 : default_ranks(config);
   const int per_node = std::min(ranks, kGpusPerNode);
-  if (given) return {DeviceKind::kCuda, ranks, per_node, std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30))};
-  if (ops::choose_device(config.device, ops::count_gpus()) == DeviceKind::kCuda) {
+  if (given)
+    return {DeviceKind::kCuda, ranks, per_node,
+            std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30))};
+  if (ops::choose_device(config.device) == DeviceKind::kCuda) {
     return {DeviceKind::kCuda, ranks, per_node, ops::total_memory_bytes({c10::kCUDA, 0})};
   }
   return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
@@ -41,29 +43,36 @@ void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out) {
   const int64_t length = config.data.sequence_length.value();
   const int64_t parameters = hf::parameter_count(hf::layout_of(model));
 
-  const auto row = [&](std::string_view label, const std::string& text) { fmt::print(out, "{:<14}{}\n", label, text); };
+  const auto row = [&](std::string_view label, const std::string& text) {
+    fmt::print(out, "{:<14}{}\n", label, text);
+  };
   row("model", fmt::format("{} ({} parameters)", config.model, parameters));
   row("window", fmt::format("{} -> {}", base.architecture().window, model.window));
   row("rope", describe(model.rope));
   row("batch", fmt::format("{} x {} tokens", config.train.batch_size, length));
   if (config.train.epochs) {
-    row("steps", fmt::format("{} epochs; the corpus decides, and `endprompt inspect` counts it", *config.train.epochs));
+    row("steps", fmt::format("{} epochs; the corpus decides, and `endprompt inspect` counts it",
+                             *config.train.epochs));
   } else {
     const Budget budget(config, /*samples_per_epoch=*/0);
     row("steps", std::to_string(budget.steps()));
     row("tokens", std::to_string(budget.samples() * length));
   }
-  row("hardware", fmt::format("{} x {} with {}", hardware.ranks, hardware.device == DeviceKind::kCuda ? "GPU" : "CPU",
+  row("hardware", fmt::format("{} x {} with {}", hardware.ranks,
+                              hardware.device == DeviceKind::kCuda ? "GPU" : "CPU",
                               format_bytes(hardware.memory_bytes)));
   row("plan", describe(plan, hardware.ranks));
-  row("memory", fmt::format("{} for each rank, estimated ({} bytes)", format_bytes(memory.total()), memory.total()));
+  row("memory", fmt::format("{} for each rank, estimated ({} bytes)", format_bytes(memory.total()),
+                            memory.total()));
   row("  state", format_bytes(memory.state));
   row("  weights", format_bytes(memory.weights));
   row("  gradients", format_bytes(memory.gradients));
   row("  activations", format_bytes(memory.activations));
   row("  workspace", format_bytes(memory.workspace));
   row("sent", format_bytes(planner.bytes_sent_per_step(plan)) + " by each rank in a step");
-  row("checkpoint", fmt::format("{}, and up to {} at a time", format_bytes(planner.checkpoint_bytes(plan)), config.checkpoint.keep + 1));
+  row("checkpoint",
+      fmt::format("{}, and up to {} at a time", format_bytes(planner.checkpoint_bytes(plan)),
+                  config.checkpoint.keep + 1));
 }
 
 }  // namespace endprompt

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "endprompt/commands/commands.h"
 #include "endprompt/hf/export.h"
-#include "endprompt/train/commands.h"
 #include "endprompt/train/run_record.h"
 #include "endprompt/train/stored_model.h"
 
@@ -37,7 +37,9 @@ vLLM multiplies the window by a linear RoPE factor once more, so always give it 
 
 /// Quoted for a POSIX shell, unless it needs no quotes.
 std::string shell_word(const std::string& word) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./", c) != nullptr; };
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_-./", c) != nullptr;
+  };
   if (std::ranges::all_of(word, plain)) return word;
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -49,41 +51,50 @@ std::string serve_command(const fs::path& folder, int64_t window) {
 }
 
 /// The card is meant to be published, so it names no path of the machine that trained the model.
-std::string model_card(const Checkpoint& checkpoint, const hf::Architecture& model, const fs::path& destination) {
+std::string model_card(const Checkpoint& checkpoint, const hf::Architecture& model,
+                       const fs::path& destination) {
   const RunRecord run = record_from_json(checkpoint.run(), checkpoint.folder());
   const Config& config = run.config;
-  const auto last_name = [](const fs::path& path) { return (path / "").lexically_normal().parent_path().filename().string(); };
+  const auto last_name = [](const fs::path& path) {
+    return (path / "").lexically_normal().parent_path().filename().string();
+  };
   const bool from_hub = !run.model_revision.empty();
 
   // An indented block, with each value as JSON, so that nothing a user wrote is read as Markdown.
   std::string recipe;
-  const auto row = [&](std::string_view name, const Json& value) { recipe += fmt::format("    {:<28}{}\n", name, value.dump()); };
+  const auto row = [&](std::string_view name, const Json& value) {
+    recipe += fmt::format("    {:<28}{}\n", name, value.dump());
+  };
   row("base model", from_hub ? config.model + '@' + run.model_revision : last_name(config.model));
   row("rope", describe(model.rope));
   row("steps", checkpoint.progress().step);
   row("tokens", checkpoint.progress().samples * config.data.sequence_length.value());
   const auto settings = settings_of(config);
-  for (const char* key : {"context.target_length", "context.method", "context.end_prompts", "context.end_prompt_weight",
-                          "data.sequence_length", "train.batch_size", "train.learning_rate", "train.warmup_steps",
-                          "train.schedule", "train.weight_decay", "train.precision", "train.state", "seed"}) {
+  for (const char* key : {"context.target_length", "context.method", "context.end_prompts",
+                          "context.end_prompt_weight", "data.sequence_length", "train.batch_size",
+                          "train.learning_rate", "train.warmup_steps", "train.schedule",
+                          "train.weight_decay", "train.precision", "train.state", "seed"}) {
     row(key, settings.at(key));
   }
-  return fmt::format(fmt::runtime(kCard), fmt::arg("base_model", from_hub ? "base_model: " + config.model + '\n' : ""),
+  return fmt::format(fmt::runtime(kCard),
+                     fmt::arg("base_model", from_hub ? "base_model: " + config.model + '\n' : ""),
                      fmt::arg("window", model.window), fmt::arg("recipe", recipe),
                      fmt::arg("serve", serve_command(last_name(destination), model.window)));
 }
 
 }  // namespace
 
-void export_run(const std::string& run_or_checkpoint, const fs::path& destination, hf::ExportOptions options,
-                std::ostream& out) {
+void export_run(const std::string& run_or_checkpoint, const fs::path& destination,
+                hf::ExportOptions options, std::ostream& out) {
   const std::optional<Checkpoint> checkpoint = find_checkpoint(run_or_checkpoint);
   if (!checkpoint) throw InputError("{}: not a run folder or a checkpoint", run_or_checkpoint);
   checkpoint->verify_model();
   const hf::Architecture model = hf::read_architecture(checkpoint->model_folder());
   options.model_card = model_card(*checkpoint, model, destination);
-  hf::export_model(checkpoint->model_folder(), *checkpoint->open(StatePart::kWeights), options, destination);
-  spdlog::info("exported step {} to {}; to serve it:", checkpoint->progress().step, destination.string());
+  hf::export_model(checkpoint->model_folder(), *checkpoint->open(StatePart::kWeights), options,
+                   destination);
+  spdlog::info("exported step {} to {}; to serve it:", checkpoint->progress().step,
+               destination.string());
   out << serve_command(destination, model.window) << '\n';
 }
 

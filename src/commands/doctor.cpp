@@ -2,9 +2,9 @@
 #include <fmt/ostream.h>
 #include <torch/version.h>
 
+#include "endprompt/commands/commands.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/self_check.h"
-#include "endprompt/train/commands.h"
 #include "endprompt/version.h"
 
 namespace endprompt {
@@ -13,13 +13,17 @@ namespace {
 bool check_operators(c10::Device device, std::ostream& out) {
   bool sound = true;
   for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
-    fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(), precision == Precision::kFp32 ? "fp32" : "bf16");
-    const auto round = ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[0]);
-    const auto odd = ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[1]);
+    fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(),
+               precision == Precision::kFp32 ? "fp32" : "bf16");
+    const auto round =
+        ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[0]);
+    const auto odd =
+        ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[1]);
     for (size_t i = 0; i < round.size(); ++i) {
       const bool passed = round[i].passed() && odd[i].passed();
-      fmt::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n", round[i].op, round[i].error,
-                 odd[i].error, round[i].tolerance, passed ? "ok" : "FAILED");
+      fmt::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n",
+                 round[i].op, round[i].error, odd[i].error, round[i].tolerance,
+                 passed ? "ok" : "FAILED");
       sound = sound && passed;
     }
   }
@@ -30,10 +34,12 @@ bool check_operators(c10::Device device, std::ostream& out) {
 
 bool doctor(std::ostream& out) {
   const ops::GpuCensus gpus = ops::count_gpus();
-  fmt::print(out, "endprompt {}\nLibTorch {}\nCUDA kernels: {}\n", kVersion, TORCH_VERSION, ops::describe_cuda_build());
+  fmt::print(out, "endprompt {}\nLibTorch {}\nCUDA kernels: {}\n", kVersion, TORCH_VERSION,
+             ops::describe_cuda_build());
   std::vector<c10::Device> devices{ops::open_device(DeviceKind::kCpu)};
   for (int index = 0; index < gpus.usable; ++index) devices.emplace_back(c10::kCUDA, index);
-  for (const c10::Device device : devices) fmt::print(out, "{}: {}\n", device.str(), ops::describe(device));
+  for (const c10::Device device : devices)
+    fmt::print(out, "{}: {}\n", device.str(), ops::describe(device));
   if (gpus.usable == 0) {
     fmt::print(out, "cuda: {}\n", gpus.why_none);
   } else {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ostream.h>
 
+#include "endprompt/commands/commands.h"
 #include "endprompt/data/documents.h"
-#include "endprompt/train/commands.h"
 #include "endprompt/train/recipe.h"
 
 namespace endprompt {
@@ -29,7 +29,8 @@ void print_segments(const Sample& sample, const Tokenizer& tokenizer, std::ostre
                           (end == 1 || weights[end] == weights[end - 1]);) {
       ++end;
     }
-    fmt::print(out, "  positions {}..{}, weight {:g}: {}\n", positions[begin], positions[end - 1], weights[end - 1],
+    fmt::print(out, "  positions {}..{}, weight {:g}: {}\n", positions[begin], positions[end - 1],
+               weights[end - 1],
                show(tokenizer, std::span(sample.input_ids).subspan(begin, end - begin)));
   }
 }
@@ -42,18 +43,21 @@ void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ost
   const hf::Architecture model = extend(base.architecture(), config);
   const Dataset dataset = open_dataset(config, base);
   const Budget budget(config, dataset.samples_per_epoch());
-  const int64_t shown = std::min(budget.samples(), count.value_or(as_json ? budget.samples() : kShownByDefault));
+  const int64_t shown =
+      std::min(budget.samples(), count.value_or(as_json ? budget.samples() : kShownByDefault));
 
   if (as_json) {
     for (int64_t index = 0; index < shown && out; ++index) {
       const Sample sample = dataset.sample(index);
-      fmt::print(out, "{{\"input_ids\":[{}],\"position_ids\":[{}],\"loss_weights\":[{}]}}\n", fmt::join(sample.input_ids, ","),
-                 fmt::join(sample.position_ids, ","), fmt::join(sample.loss_weights, ","));
+      fmt::print(out, "{{\"input_ids\":[{}],\"position_ids\":[{}],\"loss_weights\":[{}]}}\n",
+                 fmt::join(sample.input_ids, ","), fmt::join(sample.position_ids, ","),
+                 fmt::join(sample.loss_weights, ","));
     }
     return;
   }
-  fmt::print(out, "{} steps, {} samples, {} tokens; window {} with RoPE {}\n", budget.steps(), budget.samples(),
-             budget.samples() * dataset.settings().sequence_length, model.window, describe(model.rope));
+  fmt::print(out, "{} steps, {} samples, {} tokens; window {} with RoPE {}\n", budget.steps(),
+             budget.samples(), budget.samples() * dataset.settings().sequence_length, model.window,
+             describe(model.rope));
   const Tokenizer tokenizer = base.tokenizer();
   for (int64_t index = 0; index < shown; ++index) {
     fmt::print(out, "\nsample {}\n", index);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <ostream>
 #include <string>
+#include <vector>
 
 #include "endprompt/config/config.h"
 #include "endprompt/hf/export.h"
@@ -30,7 +31,36 @@ void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ost
 
 void tokenize(const std::string& model, const std::filesystem::path& input, std::ostream& out);
 
-void export_run(const std::string& run_or_checkpoint, const std::filesystem::path& destination, hf::ExportOptions options, std::ostream& out);
+void export_run(const std::string& run_or_checkpoint, const std::filesystem::path& destination,
+                hf::ExportOptions options, std::ostream& out);
+
+struct InferenceOptions {
+  std::string model;
+  Auto<DeviceKind> device;
+  Auto<Precision> precision;
+};
+
+struct GenerateOptions : InferenceOptions {
+  std::string input;   ///< "-" is stdin.
+  std::string output;  ///< "-" is stdout.
+  int64_t max_new_tokens = 128;
+  int64_t batch_size = 8;
+};
+
+void generate(const GenerateOptions& options);
+
+struct EvalOptions : InferenceOptions {
+  std::vector<std::string> data;
+  std::string text_field = "text";
+  std::vector<std::string> lengths;
+  int64_t depths = 5;
+  int64_t samples = 4;
+  int64_t seed = 0;
+  std::string out;  ///< A folder for eval.json and eval.svg, if not empty.
+  bool json = false;
+};
+
+void evaluate(const EvalOptions& options, std::ostream& out);
 
 /// Lists versions and devices, and compares each fused operator with its twin. True if all is well.
 bool doctor(std::ostream& out);

@@ -1,0 +1,26 @@
+// Pieces of a JSON Lines row. `origin` is its file:line, for errors.
+
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "endprompt/base/json.h"
+#include "endprompt/tokenizer/tokenizer.h"
+
+namespace endprompt {
+
+Json parse_row(std::string_view line, std::string_view origin);
+
+/// The list in `field`, which is empty if the field is absent or null.
+Tokens read_token_ids(const Json& row, const char* field, int64_t vocab_size,
+                      std::string_view origin);
+
+inline void require_in_vocabulary(int64_t token, int64_t vocab_size, std::string_view origin) {
+  if (token < 0 || token >= vocab_size) {
+    throw InputError("{}: token id {} is out of range; the model's vocabulary is 0 to {}", origin,
+                     token, vocab_size - 1);
+  }
+}
+
+}  // namespace endprompt

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "endprompt/model/decoder.h"
+#include "endprompt/tokenizer/tokenizer.h"
+
+namespace endprompt::infer {
+
+/// One sequence's keys and values, allocated once for its whole length.
+class KvCache {
+ public:
+  KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options);
+  static int64_t bytes(const hf::Architecture& model, int64_t capacity, c10::ScalarType dtype);
+
+  int64_t length() const { return length_; }
+  /// Stores a block's keys and values for the next tokens, and attends to all of them so far.
+  at::Tensor attend(int64_t block, const ops::Qkv& next) const;
+  /// Call when every block has seen those tokens.
+  void advance(int64_t tokens) { length_ += tokens; }
+
+ private:
+  at::Tensor entries_;  // [blocks, 2, capacity, KV heads, head size]
+  int64_t length_ = 0;
+};
+
+/// How well the model predicts each token of a text.
+struct Scores {
+  std::vector<float> losses;
+  std::vector<uint8_t> greedy;  ///< 1 where the token is the model's first choice.
+};
+
+/// Inference on the training model's own forward pass, in memory linear in the length.
+class Engine {
+ public:
+  /// A prompt goes through the model this many tokens at a time.
+  static constexpr int64_t chunk_tokens(bool gpu) { return gpu ? 4096 : 1024; }
+
+  Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype);
+
+  KvCache new_cache(int64_t capacity) const {
+    return {decoder_.architecture(), capacity, options_};
+  }
+  int64_t cache_bytes(int64_t capacity) const;
+
+  /// The logits [1, vocabulary] that follow `prompt`.
+  at::Tensor prefill(KvCache& cache, std::span<const TokenId> prompt) const;
+  /// Adds one token to each sequence. Logits [sequences, vocabulary].
+  at::Tensor decode(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
+  /// Of `tokens[first]` and those after it. `first` is at least 1.
+  Scores score(std::span<const TokenId> tokens, int64_t first) const;
+
+ private:
+  struct Output {
+    Residual stream;
+    Head head;
+  };
+
+  /// `tokens` holds equally many for each cache.
+  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
+  at::Tensor logits(const Output& output, Range rows) const;
+  /// Calls `visit(range, output)` for each chunk of `tokens`.
+  template <typename Visit>
+  void each_chunk(KvCache& cache, std::span<const TokenId> tokens, Visit visit) const;
+
+  const Decoder& decoder_;
+  Parameters& parameters_;
+  at::TensorOptions options_;
+};
+
+}  // namespace endprompt::infer

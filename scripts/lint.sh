@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Checks the formatting and runs the linters, on the tests too. With --fix it only reformats.
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+# Formatting differs between releases, and older clang-tidy spends minutes in LibTorch's headers.
+llvm=22
+apt_install "clang-format-$llvm" "clang-tidy-$llvm" "libomp-$llvm-dev" shellcheck
+mapfile -t cpp < <(find apps include src tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+
+if [[ ${1-} == --fix ]]; then
+  "clang-format-$llvm" -i "${cpp[@]}"
+  ruff format --quiet
+  exit
+fi
+
+scripts/setup.sh
+say "clang-format, ruff, mypy, shellcheck"
+"clang-format-$llvm" --dry-run --Werror "${cpp[@]}"
+ruff format --check
+ruff check
+mypy
+shellcheck --external-sources scripts/*.sh scripts/*.sbatch .ci/run
+
+# clang cannot read nvcc's command line; nvcc compiles the .cu file with warnings as errors.
+say "clang-tidy"
+"run-clang-tidy-$llvm" -quiet -p build -j "$(nproc)" '\.cpp$'

@@ -1,0 +1,112 @@
+#include "endprompt/infer/generator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <list>
+#include <map>
+
+#include "endprompt/ops/buffers.h"
+
+namespace endprompt::infer {
+namespace {
+
+struct Sequence {
+  int64_t index;
+  Request request;
+  KvCache cache;
+  Completion completion = {};
+
+  bool finished() const {
+    return completion.stopped || std::ssize(completion.tokens) >= request.max_new_tokens;
+  }
+
+  void append(TokenId token, const Tokenizer& tokenizer) {
+    completion.stopped = std::ranges::count(request.stop_tokens, token) > 0;
+    completion.tokens.push_back(token);
+    if (!finished() && request.stop_texts.empty()) return;
+    const auto spoken =
+        std::span(completion.tokens).first(completion.tokens.size() - (completion.stopped ? 1 : 0));
+    std::string& text = completion.text = tokenizer.decode(spoken, /*keep_special=*/false);
+    size_t cut = std::string::npos;
+    for (const std::string& stop : request.stop_texts) cut = std::min(cut, text.find(stop));
+    if (cut == std::string::npos) return;
+    text.resize(cut);
+    completion.stopped = true;
+  }
+};
+
+/// Gives each sequence the likeliest token of its row of `logits`.
+void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
+            const Tokenizer& tokenizer) {
+  for (int64_t row = 0; const Sequence* sequence : sequences) {
+    if (std::ssize(sequence->completion.tokens) < sequence->request.min_new_tokens) {
+      for (const TokenId token : sequence->request.stop_tokens) logits[row][token].fill_(-INFINITY);
+    }
+    ++row;
+  }
+  const auto [best, tokens] = logits.max(1);
+  const std::vector<int64_t> chosen = ops::download<int64_t>(tokens.masked_fill(best.isnan(), -1));
+  for (size_t row = 0; row < sequences.size(); ++row) {
+    if (chosen[row] < 0)
+      throw std::runtime_error(sequences[row]->request.origin + ": the model's logits are NaN");
+    sequences[row]->append(static_cast<TokenId>(chosen[row]), tokenizer);
+  }
+}
+
+}  // namespace
+
+void generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limits,
+              const std::function<std::optional<Request>()>& next,
+              const std::function<void(const Completion&)>& emit) {
+  std::list<Sequence> live;
+  std::map<int64_t, Completion> finished;
+  int64_t admitted = 0;
+  int64_t emitted = 0;
+  std::optional<Request> waiting;
+
+  const auto retire = [&] {
+    live.remove_if([&](Sequence& sequence) {
+      if (!sequence.finished()) return false;
+      finished[sequence.index] = std::move(sequence.completion);
+      return true;
+    });
+    while (const auto ready = finished.extract(emitted)) {
+      emit(ready.mapped());
+      ++emitted;
+    }
+  };
+  const auto admit = [&] {
+    if (std::ssize(live) == limits.sequences) return false;
+    if (!waiting && !(waiting = next())) return false;
+    int64_t tokens = waiting->most_tokens();
+    for (const Sequence& sequence : live) tokens += sequence.request.most_tokens();
+    if (!live.empty() && engine.cache_bytes(tokens) > limits.cache_bytes) return false;
+
+    ops::release_idle_buffers();  // The last prompt's buffers seldom fit the next.
+    KvCache cache = engine.new_cache(waiting->most_tokens());
+    Sequence& sequence =
+        live.emplace_back(Sequence{admitted++, std::move(*waiting), std::move(cache)});
+    waiting.reset();
+    if (!sequence.finished())
+      choose(engine.prefill(sequence.cache, sequence.request.prompt), std::array{&sequence},
+             tokenizer);
+    return true;
+  };
+
+  while (true) {
+    while (admit()) retire();
+    if (live.empty()) return;
+    std::vector<Sequence*> sequences;
+    std::vector<KvCache*> caches;
+    Tokens latest;
+    for (Sequence& sequence : live) {
+      sequences.push_back(&sequence);
+      caches.push_back(&sequence.cache);
+      latest.push_back(sequence.completion.tokens.back());
+    }
+    choose(engine.decode(caches, latest), sequences, tokenizer);
+    retire();
+  }
+}
+
+}  // namespace endprompt::infer

@@ -1,0 +1,110 @@
+#include "endprompt/infer/report.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "endprompt/base/file.h"
+
+namespace endprompt::infer {
+namespace {
+
+std::string length_label(int64_t length) {
+  return length % 1024 == 0 ? fmt::format("{}k", length / 1024) : std::to_string(length);
+}
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+/// From pale sand to deep blue, darkening all the way, so that it also reads without colour vision.
+std::string colour(double share) {
+  const auto mix = [&](double none, double all) {
+    return std::lround(std::lerp(none, all, share));
+  };
+  return fmt::format("#{:02x}{:02x}{:02x}", mix(247, 20), mix(236, 80), mix(214, 140));
+}
+
+}  // namespace
+
+double Report::Retrieval::mean() const {
+  return std::reduce(by_depth.begin(), by_depth.end()) / double(by_depth.size());
+}
+
+Json to_json(const Report& report) {
+  Json document = {{"samples", report.samples},  {"depths", report.depths},
+                   {"retrieval", Json::array()}, {"short_length", nullptr},
+                   {"short_loss", nullptr},      {"loss_by_position", Json::array()}};
+  for (const Report::Retrieval& row : report.retrieval) {
+    document["retrieval"].push_back({{"length", row.length},
+                                     {"accuracy", row.mean()},
+                                     {"by_depth", row.by_depth},
+                                     {"answer_loss", row.answer_loss}});
+  }
+  if (report.short_loss)
+    document.update({{"short_length", report.short_length}, {"short_loss", *report.short_loss}});
+  for (const auto& [positions, loss] : report.loss_by_position) {
+    document["loss_by_position"].push_back(
+        {{"begin", positions.begin}, {"end", positions.end}, {"loss", loss}});
+  }
+  return document;
+}
+
+std::string to_table(const Report& report) {
+  std::string table =
+      fmt::format("Needles found, by depth ({} in each cell)\n{:>8}", report.samples, "length");
+  for (const double depth : report.depths) table += fmt::format("{:>7.2f}", depth);
+  table += "    all  answer loss\n";
+  for (const Report::Retrieval& row : report.retrieval) {
+    table += fmt::format("{:>8}", length_label(row.length));
+    for (const double share : row.by_depth) table += fmt::format("{:>7}", percent(share));
+    table += fmt::format("{:>7}{:>13.3f}\n", percent(row.mean()), row.answer_loss);
+  }
+  if (!report.short_loss) return table;
+  table += fmt::format("\nLoss on texts of {} tokens: {:.4f}\n\nLoss by position\n",
+                       report.short_length, *report.short_loss);
+  for (const auto& [positions, loss] : report.loss_by_position) {
+    table += fmt::format("{:>8} to {:<8}{:.4f}\n", positions.begin, positions.end - 1, loss);
+  }
+  return table;
+}
+
+std::string to_svg(const Report& report) {
+  constexpr int64_t kLeft = 80;
+  constexpr int64_t kTop = 44;
+  constexpr int64_t kWidth = 72;
+  constexpr int64_t kHeight = 36;
+  const int64_t right = kLeft + kWidth * std::ssize(report.retrieval);
+  const int64_t bottom = kTop + kHeight * std::ssize(report.depths);
+  const int64_t canvas = std::max<int64_t>(right + 20, 300);
+  std::string svg = fmt::format(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" font-family="sans-serif" font-size="13" text-anchor="middle">)"
+      "\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
+      canvas, bottom + 52);
+  const auto label = [&](int64_t x, int64_t y, const std::string& text, const char* fill = "#222") {
+    svg += fmt::format("<text x=\"{}\" y=\"{}\" fill=\"{}\">{}</text>\n", x, y + 5, fill, text);
+  };
+  label(canvas / 2, 16, fmt::format("Needles found ({} in each cell)", report.samples));
+  label(kLeft / 2, kTop - 10, "depth");
+  label((kLeft + right) / 2, bottom + 36, "length in tokens");
+  for (int64_t y = kTop; const double depth : report.depths) {
+    label(kLeft / 2, y + kHeight / 2, fmt::format("{:.2f}", depth));
+    y += kHeight;
+  }
+  for (int64_t x = kLeft; const Report::Retrieval& column : report.retrieval) {
+    label(x + kWidth / 2, bottom + 14, length_label(column.length));
+    for (int64_t y = kTop; const double share : column.by_depth) {
+      svg += fmt::format(
+          "<rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"{}\" fill=\"{}\" stroke=\"white\"/>\n", x,
+          y, kWidth, kHeight, colour(share));
+      label(x + kWidth / 2, y + kHeight / 2, percent(share), share > 0.55 ? "white" : "#222");
+      y += kHeight;
+    }
+    x += kWidth;
+  }
+  return svg + "</svg>\n";
+}
+
+void save(const Report& report, const fs::path& stem) {
+  write_file(fs::path(stem) += ".svg", to_svg(report));
+  write_json(fs::path(stem) += ".json", to_json(report));
+}
+
+}  // namespace endprompt::infer

@@ -1,0 +1,63 @@
+// dump_tensors MODEL SAMPLES.jsonl OUT.safetensors
+//
+// Writes the logits, the loss and every gradient for a batch, so that the Python tests can compare
+// them with transformers'. The samples are lines as `endprompt inspect --json` prints them.
+
+#include <fstream>
+#include <iostream>
+
+#include "endprompt/ops/buffers.h"
+#include "endprompt/train/backprop.h"
+#include "endprompt/train/stored_model.h"
+
+namespace endprompt {
+namespace {
+
+void dump(distributed::Job& job, const StoredModel& model, const fs::path& input,
+          const fs::path& output) {
+  std::vector<Sample> samples;
+  std::ifstream lines(input);
+  for (std::string line; std::getline(lines, line);) {
+    const Json row = Json::parse(line);
+    samples.push_back({row["input_ids"], row["position_ids"], row["loss_weights"]});
+  }
+  const Batch batch = collate(samples, total_weight(samples));
+  const Decoder decoder(model.architecture(), at::kCPU);
+  LoadedParameters parameters(decoder.layout(), *model.weights(), at::kFloat);
+  distributed::Group group(job, at::kCPU);
+  distributed::ShardedGradients gradients(decoder.layout(), group, at::kFloat);
+
+  std::map<std::string, at::Tensor> tensors;
+  const Pass pass = decoder.begin(ops::upload(batch.positions, at::kCPU), batch.samples);
+  const Residual stream = decoder.forward(parameters, ops::upload(batch.tokens, at::kCPU), pass);
+  const Head head = decoder.head([&](int64_t unit) { return parameters.weights(unit); });
+  tensors["logits"] = decoder.logits(head, stream).unflatten(0, {batch.samples, -1});
+  tensors["loss"] =
+      backpropagate(decoder, parameters, gradients, batch, {.head_chunk_rows = 50}).to(at::kFloat);
+  for (int64_t index = 0; const hf::Unit& unit : decoder.layout()) {
+    for (const hf::Slot& slot : unit.slots) {
+      tensors[slot.name] =
+          gradients.shard(index).slice(0, slot.range.begin, slot.range.end).view(slot.shape);
+    }
+    ++index;
+  }
+
+  std::vector<hf::TensorInfo> infos;
+  infos.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) infos.push_back({name, tensor.sizes().vec()});
+  hf::SafetensorsWriter writer(output, infos, hf::Dtype::kFp32);
+  for (const auto& [name, tensor] : tensors) writer.append(ops::download<float>(tensor));
+  writer.finish();
+}
+
+}  // namespace
+}  // namespace endprompt
+
+int main(int /*argc*/, char** argv) try {
+  using namespace endprompt;
+  distributed::Job::run(
+      {}, 0, [&](distributed::Job& job) { dump(job, StoredModel(argv[1]), argv[2], argv[3]); });
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,98 @@
+import json
+import re
+import shutil
+
+import pytest
+
+from random_model import SHAPES, save_random_model
+from support.runs import PROSE, ROOT, assert_refused, run_endprompt
+
+
+def estimate(output):
+    return int(re.search(r"estimated \((\d+) bytes\)", output)[1])
+
+
+@pytest.fixture(scope="module")
+def medium_model(tmp_path_factory):
+    """Large enough for its tensors to outweigh LibTorch's own code."""
+    folder = tmp_path_factory.mktemp("medium")
+    shape = {"hidden_size": 512, "intermediate_size": 1792, "num_hidden_layers": 12}
+    save_random_model(folder, PROSE, "small", vocab_size=8000, **shape)
+    return folder
+
+
+def measure(run, ranks, **settings):
+    """The estimated and the measured peak."""
+    run.settings |= {"train__steps": 2, "data__sequence_length": 512} | settings
+    expected = estimate(run.train("--dry-run", "--nproc", ranks).stdout)
+    run.train("--nproc", ranks)
+    measured = run.metrics("peak_memory_bytes")[-1]
+    shutil.rmtree(run.folder)
+    return expected, measured
+
+
+@pytest.mark.parametrize(
+    ("ranks", "settings"),
+    [
+        (1, {}),
+        (1, {"train__recompute": "all"}),
+        (1, {"train__precision": "bf16", "train__state": "bf16", "train__recompute": 5}),
+        (2, {"train__micro_batch_size": 1, "train__reduce_every": "step"}),
+        (3, {"train__sharding": "parameters", "train__precision": "bf16"}),
+    ],
+)
+def test_the_estimate_is_within_a_tenth_of_the_peak(ranks, settings, run, medium_model):
+    expected, measured = measure(run, ranks, model=medium_model, train__batch_size=3, **settings)
+    assert expected == pytest.approx(measured, rel=0.1)
+
+
+def test_state_per_rank_falls_as_one_over_the_ranks(run, medium_model):
+    def peak(model, ranks):
+        short = {"data__sequence_length": 32, "train__sharding": "parameters"}
+        return measure(run.beside("peak", model=model), ranks, train__batch_size=1, **short)[1]
+
+    state = 4 * (medium_model / "model.safetensors").stat().st_size
+    alone, by_two, by_four = (peak(medium_model, ranks) for ranks in (1, 2, 4))
+    assert by_two - by_four == pytest.approx(state / 4, rel=0.15)
+    assert by_four < alone - state / 2
+
+
+@pytest.fixture
+def plan_8b(tmp_path):
+    """Dry-runs the paper's recipe on a folder that holds nothing but config.json."""
+    config = SHAPES["llama3-8b"] | {"model_type": "llama", "rope_theta": 500000}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    def plan(gpus, gibibytes, *settings, status=0):
+        overrides = [f"--set={setting}" for setting in (f"model={tmp_path}", *settings)]
+        machine = ["--dry-run", "--nproc", gpus, "--gpu-memory", gibibytes]
+        recipe = ROOT / "configs/llama3_64k.json"
+        return run_endprompt("train", "--config", recipe, *overrides, *machine, status=status)
+
+    return plan
+
+
+def test_the_papers_recipe_is_planned_from_config_json_alone(plan_8b):
+    output = plan_8b(8, 80).stdout
+    for fact in ("8030261248 parameters", "1908", "1000341504", "linear x8, theta 500000"):
+        assert fact in output
+    assert "bf16 with fp32 state" in output
+    assert " 0 blocks recomputed" in output
+
+
+def test_eight_gpus_have_a_plan_under_24_gb_with_fp32_state(plan_8b):
+    output = plan_8b(8, 40, "train.sharding=parameters", "train.recompute=all",
+                     "train.micro_batch_size=1", "eval.enabled=false").stdout
+    assert "fp32 state" in output
+    assert estimate(output) < 24e9
+    assert estimate(plan_8b(8, 24).stdout) < 24e9
+
+
+def test_one_80_gb_gpu_trains_8b_with_bf16_state(plan_8b):
+    assert "bf16 with bf16 state" in plan_8b(1, 79).stdout
+
+
+def test_a_job_that_cannot_fit_is_told_what_would(plan_8b):
+    assert_refused(plan_8b(1, 40, status=2), "no plan fits", "4 GPUs", "GiB for each rank")
+    assert "bf16 state" in plan_8b(4, 40, "train.state=bf16").stdout
+    assert_refused(plan_8b(1, 80, "train.state=fp32", status=2), "left at auto")
