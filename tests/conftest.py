@@ -6,8 +6,10 @@ import pytest
 from huggingface_hub import snapshot_download
 from huggingface_hub.constants import HF_HOME
 
-from random_model import save_random_model
-from support.runs import BINARY, PROSE, Run, run_endprompt
+pytest.register_assert_rewrite("support")
+
+from random_model import save_random_model  # noqa: E402
+from support.runs import BINARY, PROSE, Run, run_endprompt  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)

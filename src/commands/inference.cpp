@@ -108,7 +108,7 @@ void generate(const GenerateOptions& options) {
   const LoadedModel model(stored, place);
   auto output_file = open_stream<std::ofstream>(options.output);
   std::ostream& output = options.output == "-" ? std::cout : output_file;
-  infer::generate(
+  const infer::GenerationSpeed speed = infer::generate(
       model.engine, tokenizer,
       {options.batch_size,
        place.cache_bytes - inference_bytes(place.model, 0, place.kind, place.precision)},
@@ -124,6 +124,9 @@ void generate(const GenerateOptions& options) {
                                   options.output + ": cannot write");
         }
       });
+  spdlog::info("read {} tokens at {:.1f} tokens/s; decoded {} at {:.2f} tokens/s",
+               speed.prefill.tokens, speed.prefill.rate(), speed.decoding.tokens,
+               speed.decoding.rate());
 }
 
 void evaluate(const EvalOptions& options, std::ostream& out) {

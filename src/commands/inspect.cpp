@@ -4,7 +4,6 @@
 #include <fmt/ostream.h>
 
 #include "endprompt/commands/commands.h"
-#include "endprompt/data/documents.h"
 #include "endprompt/train/recipe.h"
 
 namespace endprompt {
@@ -63,23 +62,6 @@ void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ost
     fmt::print(out, "\nsample {}\n", index);
     print_segments(dataset.sample(index), tokenizer, out);
   }
-}
-
-void tokenize(const std::string& name, const fs::path& input, std::ostream& out) {
-  const StoredModel model(name);
-  const CorpusFile rows{input, FileFormat::kJsonLines};
-  const DocumentFormat format{.vocab_size = model.architecture().vocab_size};
-  fmt::memory_buffer line;
-  read_documents(std::span(&rows, 1), model.tokenizer(), format, [&](const Passage& row) {
-    line.clear();
-    line.append(std::string_view("{\"input_ids\":["));
-    for (const TokenId& token : row.tokens) {
-      if (&token != row.tokens.data()) line.push_back(',');
-      line.append(std::string_view(fmt::format_int(token).c_str()));
-    }
-    line.append(std::string_view("]}\n"));
-    out.write(line.data(), std::ssize(line));
-  });
 }
 
 }  // namespace endprompt

@@ -1,5 +1,6 @@
 #include "endprompt/distributed/group.h"
 
+#include <malloc.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "distributed/backends.h"
@@ -16,6 +17,8 @@ BackendPointer make_backend(const Job& job, c10::Device device) {
   if constexpr (ops::cuda::kCompiled) {
     if (device.is_cuda()) return make_nccl(job.world(), store);
   }
+  // Gloo copies each buffer. Left to adapt, malloc would keep those copies in every thread's arena.
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
   using Gloo = c10d::ProcessGroupGloo;
   auto options = Gloo::Options::create(kBackendTimeout);
   const auto interface = environment("GLOO_SOCKET_IFNAME");

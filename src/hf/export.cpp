@@ -41,12 +41,13 @@ void write_shard(const fs::path& path, std::span<const TensorInfo> tensors,
                  const TensorSource& weights, Dtype dtype) {
   SafetensorsWriter writer(path, tensors, dtype);
   for (const TensorInfo& tensor : tensors) {
-    weights.stream(
-        tensor.name, {0, tensor.elements()}, [&](int64_t, std::span<const float> values) {
-          if (!writer.append(values)) {
-            throw InputError("--dtype: {} has values that this type cannot hold", tensor.name);
-          }
-        });
+    weights.stream(tensor.name, {0, tensor.elements()},
+                   [&](int64_t, std::span<const float> values) {
+                     if (!writer.append(values)) {
+                       throw InputError("{} is not finite, or has values that --dtype cannot hold",
+                                        tensor.name);
+                     }
+                   });
   }
   writer.finish();
 }

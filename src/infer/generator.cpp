@@ -1,6 +1,7 @@
 #include "endprompt/infer/generator.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <list>
 #include <map>
@@ -53,13 +54,23 @@ void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
   }
 }
 
+template <typename Work>
+void timed(Throughput& throughput, int64_t tokens, Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  throughput.seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  throughput.tokens += tokens;
+}
+
 }  // namespace
 
-void generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limits,
-              const std::function<std::optional<Request>()>& next,
-              const std::function<void(const Completion&)>& emit) {
+GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limits,
+                         const std::function<std::optional<Request>()>& next,
+                         const std::function<void(const Completion&)>& emit) {
   std::list<Sequence> live;
   std::map<int64_t, Completion> finished;
+  GenerationSpeed speed;
   int64_t admitted = 0;
   int64_t emitted = 0;
   std::optional<Request> waiting;
@@ -82,20 +93,21 @@ void generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limi
     for (const Sequence& sequence : live) tokens += sequence.request.most_tokens();
     if (!live.empty() && engine.cache_bytes(tokens) > limits.cache_bytes) return false;
 
-    ops::release_idle_buffers();  // The last prompt's buffers seldom fit the next.
     KvCache cache = engine.new_cache(waiting->most_tokens());
     Sequence& sequence =
         live.emplace_back(Sequence{admitted++, std::move(*waiting), std::move(cache)});
     waiting.reset();
-    if (!sequence.finished())
-      choose(engine.prefill(sequence.cache, sequence.request.prompt), std::array{&sequence},
-             tokenizer);
+    if (sequence.finished()) return true;
+    const Tokens& prompt = sequence.request.prompt;
+    timed(speed.prefill, std::ssize(prompt), [&] {
+      choose(engine.prefill(sequence.cache, prompt), std::array{&sequence}, tokenizer);
+    });
     return true;
   };
 
   while (true) {
     while (admit()) retire();
-    if (live.empty()) return;
+    if (live.empty()) return speed;
     std::vector<Sequence*> sequences;
     std::vector<KvCache*> caches;
     Tokens latest;
@@ -104,7 +116,8 @@ void generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limi
       caches.push_back(&sequence.cache);
       latest.push_back(sequence.completion.tokens.back());
     }
-    choose(engine.decode(caches, latest), sequences, tokenizer);
+    timed(speed.decoding, std::ssize(latest),
+          [&] { choose(engine.decode(caches, latest), sequences, tokenizer); });
     retire();
   }
 }

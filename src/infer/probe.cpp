@@ -63,7 +63,6 @@ class Prober {
     const distributed::Job& job = group_.job();
     Sums sums(width);
     Sums dropped(width);
-    ops::release_idle_buffers();
     for (int64_t index = job.rank(); index < round_up(tasks, job.size()); index += job.size()) {
       task(index % tasks, index < tasks ? sums : dropped);
     }

@@ -1,5 +1,6 @@
 #include "endprompt/ops/buffers.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -11,6 +12,7 @@ namespace {
 
 /// malloc reuses smaller blocks well by itself.
 constexpr size_t kSmallestPooled = size_t{64} << 10;
+constexpr size_t kSlack = size_t{32} << 20;
 
 class Pool final : public c10::Allocator {
  public:
@@ -34,32 +36,39 @@ class Pool final : public c10::Allocator {
     default_copy_data(to, from, bytes);
   }
 
-  void release() {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [bytes, address] : idle_) ::munmap(address, bytes);
-    idle_.clear();
-  }
-
  private:
   using Block = std::pair<size_t, void*>;
 
   Block take(size_t bytes) {
     const std::lock_guard lock(mutex_);
-    // A step's micro-batches differ by one sample at most, so by a factor of 2 at most.
-    if (const auto fit = idle_.lower_bound(bytes); fit != idle_.end() && fit->first <= 2 * bytes) {
+    if (const auto fit = idle_.lower_bound(bytes);
+        fit != idle_.end() && fit->first <= bytes + bytes / 8) {
       const Block block = *fit;
       idle_.erase(fit);
       return block;
+    }
+    // The pool never holds much more than was once in use together, so the planner's estimate is
+    // also the resident size, and prompts of ever new lengths do not pile up.
+    size_t idle = 0;
+    for (const auto& [size, address] : idle_) idle += size;
+    most_in_use_ = std::max(most_in_use_, mapped_ - idle + bytes);
+    while (mapped_ + bytes > most_in_use_ + kSlack) {
+      const auto largest = idle_.extract(std::prev(idle_.end()));
+      ::munmap(largest.mapped(), largest.key());
+      mapped_ -= largest.key();
     }
     void* address =
         ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
     ::madvise(address, bytes, MADV_HUGEPAGE);
+    mapped_ += bytes;
     return {bytes, address};
   }
 
   std::mutex mutex_;
   std::multimap<size_t, void*> idle_;
+  size_t mapped_ = 0;
+  size_t most_in_use_ = 0;
 };
 
 }  // namespace
@@ -71,7 +80,5 @@ at::Tensor empty(at::IntArrayRef sizes, const at::TensorOptions& options) {
                                    c10::DispatchKeySet(c10::DispatchKey::CPU),
                                    options.dtype().toScalarType(), std::nullopt);
 }
-
-void release_idle_buffers() { Pool::instance().release(); }
 
 }  // namespace endprompt::ops

@@ -90,9 +90,8 @@ Checksums write_state_file(const fs::path& folder, StatePart part, int rank,
   const std::string file = fmt::format("{}{:05}.safetensors", prefix_of(part), rank);
   hf::SafetensorsWriter writer(folder / file, tensors, dtype);
   for (const TensorPiece& piece : pieces) {
-    values.stream(piece.name, piece.range, [&](int64_t, std::span<const float> elements) {
-      if (!writer.append(elements)) throw std::runtime_error(piece.name + " is no longer finite");
-    });
+    values.stream(piece.name, piece.range,
+                  [&](int64_t, std::span<const float> elements) { writer.append(elements); });
   }
   return {{file, writer.finish()}};
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
+
 #include "endprompt/train/checkpoint.h"
 
 namespace endprompt {
@@ -78,12 +80,14 @@ void adopt_plan(const RunRecord& stored, RunRecord& now) {
 
 void require_same_settings(const RunRecord& stored, const RunRecord& now) {
   const auto before = settings_of(stored.config);
+  std::vector<std::string> differences;
   for (const auto& [name, value] : settings_of(now.config)) {
     const auto covers = [&](std::string_view key) { return name.starts_with(key); };
     if (value == before.at(name) || std::ranges::any_of(kMayChange, covers)) continue;
-    refuse(now,
-           fmt::format("{} was {} and is now {}", name, excerpt(before.at(name)), excerpt(value)));
+    differences.push_back(
+        fmt::format("{} was {} and is now {}", name, excerpt(before.at(name)), excerpt(value)));
   }
+  if (!differences.empty()) refuse(now, fmt::format("{}", fmt::join(differences, ", ")));
 }
 
 void require_same_inputs(const RunRecord& stored, const RunRecord& now) {

@@ -33,6 +33,12 @@ std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
   return checkpoint_->open(StatePart::kWeights);
 }
 
+Tokenizer load_tokenizer(const std::string& name) {
+  const auto checkpoint = find_checkpoint(name);
+  return Tokenizer(checkpoint ? checkpoint->model_folder()
+                              : hf::locate_model(name, hf::Need::kTokenizer).path);
+}
+
 // Stored runs hold this value, so how it is computed is part of their format.
 std::string fingerprint(const hf::Architecture& model, const hf::TensorSource& weights) {
   constexpr int64_t kSampled = 4096;

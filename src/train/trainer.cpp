@@ -5,7 +5,6 @@
 
 #include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
-#include "endprompt/ops/buffers.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/self_check.h"
 #include "endprompt/train/checkpointer.h"
@@ -150,7 +149,6 @@ class Trainer {
                                ops::dtype_of(config_.train.precision.value()));
     const infer::Report report =
         infer::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
-    ops::release_idle_buffers();
     if (!job_.leads()) return;
     make_folder(paths_.evaluation(progress_.step).parent_path());
     infer::save(report, paths_.evaluation(progress_.step));

@@ -61,7 +61,10 @@ def test_each_epoch_is_another_permutation(epoch, clean):
     plain, shuffled = order(), order(data__shuffle=True, train__epochs=2)
     first, second = shuffled[: len(plain)], shuffled[len(plain) :]
     assert sorted(first) == sorted(second) == sorted(plain)
-    assert len({tuple(each) for each in (plain, first, second, order(data__shuffle=True, seed=1))}) == 4
+    assert (
+        len({tuple(each) for each in (plain, first, second, order(data__shuffle=True, seed=1))})
+        == 4
+    )
 
 
 def test_every_form_of_a_corpus_gives_the_same_samples(epoch, clean, encode, tmp_path):
@@ -102,7 +105,7 @@ def test_short_documents_are_left_out_and_counted(run, epoch, clean, tmp_path):
     arguments = run.arguments(data__files=mixed, data__min_document_tokens=20)
     result = run_endprompt("inspect", *arguments)
     assert f"{len(DOCUMENTS)} under data.min_document_tokens" in result.stderr
-    assert "..65535, weight 0.1: \"This is the end" in result.stdout
+    assert '..65535, weight 0.1: "This is the end' in result.stdout
 
 
 def test_the_cache_is_reused_until_something_changes(run, epoch, clean, tmp_path):

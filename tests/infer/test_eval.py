@@ -52,7 +52,12 @@ def test_table_json_and_heat_map(tiny_model, tmp_path):
 
 @pytest.fixture
 def checked(run):
-    small = {"data__sequence_length": 128, "eval__depths": 2, "eval__samples": 2, "context__target_length": 1100}
+    small = {
+        "data__sequence_length": 128,
+        "eval__depths": 2,
+        "eval__samples": 2,
+        "context__target_length": 1100,
+    }
     return run.beside("checked", eval__enabled=True, context__factor=4, **small)
 
 

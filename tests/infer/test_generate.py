@@ -15,7 +15,9 @@ from support.runs import PROSE, assert_refused, edit_json, read_lines, run_endpr
 def generate(tmp_path):
     def call(model, requests, *flags, status=0, **options):
         files = ["--input", write_lines(tmp_path / "in.jsonl", requests), "--output", "-"]
-        result = run_endprompt("generate", model, *files, "--device", "cpu", *flags, status=status, **options)
+        result = run_endprompt(
+            "generate", model, *files, "--device", "cpu", *flags, status=status, **options
+        )
         return result if status or options else read_lines(result.stdout)
 
     return call
@@ -66,7 +68,10 @@ def test_every_way_to_stop(tiny_model, generate, tmp_path):
     word = next(free["text"][i : i + 2] for i in range(4, 30) if free["text"][i : i + 2].isascii())
     by_id, by_text, nothing = generate(
         folder,
-        [request | extra for extra in ({"stop_token_ids": [tokens[5]]}, {"stop": [word]}, {"max_new_tokens": 0})],
+        [
+            request | extra
+            for extra in ({"stop_token_ids": [tokens[5]]}, {"stop": [word]}, {"max_new_tokens": 0})
+        ],
     )
     assert by_id["token_ids"] == tokens[: tokens.index(tokens[5]) + 1]
     assert (by_text["text"], by_text["finish_reason"]) == (free["text"].split(word)[0], "stop")
@@ -81,7 +86,9 @@ def test_every_way_to_stop(tiny_model, generate, tmp_path):
 
 def test_bf16_picks_a_token_that_fp32_all_but_prefers(tiny_model, generate):
     prompt = random_prompts(1100)[0]
-    (row,) = generate(tiny_model, [{"input_ids": prompt}], "--precision", "bf16", "--max-new-tokens", 8)
+    (row,) = generate(
+        tiny_model, [{"input_ids": prompt}], "--precision", "bf16", "--max-new-tokens", 8
+    )
     ids = torch.tensor([prompt + row["token_ids"]])
     logits = oracle.load(tiny_model)(ids).logits[0, len(prompt) - 1 : -1]
     chosen = logits.gather(1, ids[0, len(prompt) :, None])[:, 0]

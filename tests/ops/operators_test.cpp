@@ -118,7 +118,6 @@ TEST(BlockedGemm, MatchesAtenInEveryLayout) {
 }
 
 TEST(Buffers, AreReusedButNeverShared) {
-  release_idle_buffers();
   const void* first = empty({1 << 20}, at::kFloat).data_ptr();
   const Tensor again = empty({1 << 20}, at::kFloat);
   EXPECT_EQ(again.data_ptr(), first);

@@ -81,8 +81,14 @@ def test_the_papers_recipe_is_planned_from_config_json_alone(plan_8b):
 
 
 def test_eight_gpus_have_a_plan_under_24_gb_with_fp32_state(plan_8b):
-    output = plan_8b(8, 40, "train.sharding=parameters", "train.recompute=all",
-                     "train.micro_batch_size=1", "eval.enabled=false").stdout
+    output = plan_8b(
+        8,
+        40,
+        "train.sharding=parameters",
+        "train.recompute=all",
+        "train.micro_batch_size=1",
+        "eval.enabled=false",
+    ).stdout
     assert "fp32 state" in output
     assert estimate(output) < 24e9
     assert estimate(plan_8b(8, 24).stdout) < 24e9

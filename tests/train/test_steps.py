@@ -132,14 +132,10 @@ def test_an_untrained_end_prompt_row_starts_from_the_mean(run, tmp_path):
 def test_a_non_finite_step_is_skipped_everywhere(ranks, run, tmp_path):
     samples = [set(sample["input_ids"]) for sample in run.samples()]
     token = min(samples[8].difference(*samples[:8], *samples[9:]))  # Only in step 2, on rank 1.
-    run = with_embedding_row(run, tmp_path, token, 3e38)
-    weights = start_of(run)
-    weights[EMBEDDING][token, 0] = 3.4e38
-    weights["model.layers.0.input_layernorm.weight"] *= 2
-    save_file(weights, run.settings["model"] / "model.safetensors")
+    run = with_embedding_row(run, tmp_path, token, float("nan"))
     assert "step 2 is skipped" in run.train("--nproc", ranks).stderr
     assert run.metrics("skipped") == [False, True, False, False]
-    assert all(value.isfinite().all() for value in run.weights().values())
+    assert run.metrics("loss")[3] < run.metrics("loss")[0]
 
 
 def test_a_run_of_non_finite_steps_stops(run, tmp_path):

@@ -18,7 +18,7 @@ struct Passage {
 
 struct DocumentFormat {
   std::string text_field = "text";
-  int64_t vocab_size = 0;  ///< Every token must be below this.
+  int64_t vocab_size = INT32_MAX;  ///< Every token must be below this.
 };
 
 /// Reads and tokenizes the files on all cores, in memory bounded by the longest JSON line, and

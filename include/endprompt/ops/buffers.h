@@ -37,7 +37,4 @@ std::vector<T> download(const at::Tensor& tensor) {
   return {host.data_ptr<T>(), host.data_ptr<T>() + host.numel()};
 }
 
-/// Returns the CPU pool's idle memory to the system.
-void release_idle_buffers();
-
 }  // namespace endprompt::ops

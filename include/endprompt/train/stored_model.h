@@ -35,6 +35,9 @@ class StoredModel {
   hf::Architecture architecture_;
 };
 
+/// The tokenizer of MODEL, which may also be a folder that holds nothing else.
+Tokenizer load_tokenizer(const std::string& name);
+
 /// Tells models apart without reading them whole: by architecture, and a sample of every tensor.
 std::string fingerprint(const hf::Architecture& model, const hf::TensorSource& weights);
 

@@ -1,0 +1,1 @@
+"""Times endprompt beside its peers. scripts/benchmark.py is the command."""

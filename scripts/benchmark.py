@@ -1,0 +1,66 @@
+"""Times endprompt beside transformers on a model with random weights, taking turns.
+
+Each figure is the median over the rounds, with its range, and a peer's is followed by endprompt's
+over it. Training leaves out its first step. Both sides train on the same samples from the same
+weights, so their last losses should agree.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from bench.contests import Bench, Contest, Figures, source_files
+from random_model import SHAPES, save_random_model
+
+
+def report(title: str, contest: Contest, rounds: int) -> None:
+    results: dict[str, list[Figures]] = {name: [] for name in contest}
+    for index in range(rounds):
+        for name, measure in contest.items():
+            print(f"{title}: round {index + 1}, {name}", file=sys.stderr)
+            results[name].append(measure())
+
+    ours = results["endprompt"]
+    print(f"\n| {title} | {' | '.join(ours[0])} |\n|{' --- |' * (len(ours[0]) + 1)}")
+    for name, runs in results.items():
+        cells = []
+        for figure in ours[0]:
+            values = [run[figure] for run in runs]
+            ratio = median(run[figure] for run in ours) / median(values)
+            cell = f"{median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+            cells.append(cell if runs is ours else f"{cell}, {ratio:.2f}x")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", choices=["train", "generate"], nargs="?", default="train")
+    parser.add_argument("--shape", choices=SHAPES, default="smollm2-135m")
+    parser.add_argument("--blocks", type=int, help="fewer than the shape's, so that a peer fits")
+    parser.add_argument("--lengths", type=int, nargs="+", help="default: 2048, or 4096 and 8192")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=2, help="timed steps in a round")
+    parser.add_argument("--new-tokens", type=int, default=32)
+    settings = ["plain", "checkpointed", "compiled"]
+    parser.add_argument("--peers", nargs="+", choices=settings, default=settings[:2])
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch, "model"), args.device, Path(scratch))
+        text = "".join(path.read_text(encoding="utf-8") for path in source_files()[:60])
+        fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
+        save_random_model(bench.model, text, args.shape, **fewer)
+        for length in args.lengths or ([2048] if args.work == "train" else [4096, 8192]):
+            if args.work == "train":
+                contest = bench.train(length, args.batch, args.steps, args.peers)
+            else:
+                contest = bench.generate(length, args.new_tokens)
+            report(f"{args.work}, {args.shape}, length {length}", contest, args.rounds)
+
+
+if __name__ == "__main__":
+    main()
