@@ -1,8 +1,10 @@
 # Sets ENDPROMPT_HAS_CUDA and, when it is true, defines endprompt_libtorch_cuda.
 
+cmake_path(SET wheel_nvidia NORMALIZE ${TORCH_ROOT}/../nvidia)
 set(ENDPROMPT_HAS_CUDA OFF)
 if(ENDPROMPT_CUDA AND EXISTS ${TORCH_ROOT}/lib/libtorch_cuda.so)
-  find_program(CMAKE_CUDA_COMPILER nvcc HINTS $ENV{CUDA_HOME}/bin PATHS /usr/local/cuda/bin)
+  find_program(CMAKE_CUDA_COMPILER nvcc
+               HINTS ${wheel_nvidia}/cu13/bin ENV CUDA_HOME PATH_SUFFIXES bin PATHS /usr/local/cuda/bin)
   if(CMAKE_CUDA_COMPILER)
     set(ENDPROMPT_HAS_CUDA ON)
   endif()
@@ -19,12 +21,15 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 
 # The runtime is the wheel's own, so that the process holds one and needs no toolkit to start.
-file(GLOB wheel_cudart ${TORCH_ROOT}/../nvidia/*/lib/libcudart.so.* ${TORCH_ROOT}/lib/libcudart*.so*)
+string(REGEX MATCH "^[0-9]+" cuda_major ${CMAKE_CUDA_COMPILER_VERSION})
+file(GLOB wheel_cudart ${wheel_nvidia}/*/lib/libcudart.so.${cuda_major})
 if(NOT wheel_cudart)
-  message(FATAL_ERROR "No libcudart beside ${TORCH_ROOT}; configure with -DENDPROMPT_CUDA=OFF")
+  message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is CUDA ${cuda_major}, and the torch wheel is not; "
+                      "set CMAKE_CUDA_COMPILER, or configure with -DENDPROMPT_CUDA=OFF")
 endif()
-list(GET wheel_cudart 0 wheel_cudart)
-cmake_path(NORMAL_PATH wheel_cudart)
+# cuDNN compiles its attention kernels with NVRTC, which asks for this library by bare name. It is
+# found only if it is already loaded, as `import torch` sees to in Python.
+file(GLOB wheel_nvrtc_builtins ${wheel_nvidia}/*/lib/libnvrtc-builtins.so.${cuda_major}.*)
 
 add_library(endprompt_libtorch_cuda INTERFACE)
 target_compile_definitions(endprompt_libtorch_cuda INTERFACE ENDPROMPT_HAS_CUDA)
@@ -32,11 +37,12 @@ target_include_directories(endprompt_libtorch_cuda SYSTEM INTERFACE
   ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 # libtorch_cuda registers its operators as it loads, so it must stay linked though unreferenced.
 target_link_libraries(endprompt_libtorch_cuda INTERFACE
-  "-Wl,--push-state,--no-as-needed" ${TORCH_ROOT}/lib/libtorch_cuda.so "-Wl,--pop-state"
+  "-Wl,--push-state,--no-as-needed" ${TORCH_ROOT}/lib/libtorch_cuda.so ${wheel_nvrtc_builtins}
+  "-Wl,--pop-state"
   ${TORCH_ROOT}/lib/libc10_cuda.so ${wheel_cudart})
 
 # NCCL is the wheel's too. The toolkit's nccl.h compiles, and then corrupts the heap.
-cmake_path(SET wheel_nccl NORMALIZE ${TORCH_ROOT}/../nvidia/nccl)
+set(wheel_nccl ${wheel_nvidia}/nccl)
 add_library(endprompt_nccl INTERFACE)
 target_compile_definitions(endprompt_nccl INTERFACE USE_C10D_NCCL USE_NCCL)
 target_compile_options(endprompt_nccl INTERFACE "SHELL:-include ${wheel_nccl}/include/nccl.h")

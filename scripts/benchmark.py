@@ -7,12 +7,10 @@ weights, so their last losses should agree.
 
 import argparse
 import sys
-import tempfile
-from pathlib import Path
 from statistics import median
 
-from bench.contests import Bench, Contest, Figures, source_files
-from random_model import SHAPES, save_random_model
+from bench.contests import Contest, Figures, open_bench
+from random_model import SHAPES
 
 
 def report(title: str, contest: Contest, rounds: int) -> None:
@@ -49,11 +47,8 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=settings, default=settings[:2])
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch, "model"), args.device, Path(scratch))
-        text = "".join(path.read_text(encoding="utf-8") for path in source_files()[:60])
-        fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
-        save_random_model(bench.model, text, args.shape, **fewer)
+    fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
+    with open_bench(args.shape, args.device, **fewer) as bench:
         for length in args.lengths or ([2048] if args.work == "train" else [4096, 8192]):
             if args.work == "train":
                 contest = bench.train(length, args.batch, args.steps, args.peers)

@@ -15,7 +15,7 @@ packages=(torch==2.11.0)
 if [[ -n $driver ]] && ((driver < 580)); then
   say "driver $driver is too old for CUDA 13: using torch 2.10, which needs a CUDA 12 nvcc on PATH"
   packages=(torch==2.10.0)
-elif [[ -n $driver ]] && ! nvcc --version 2>/dev/null | grep -q 'release 13'; then
+elif [[ -n $driver ]]; then  # A GPU node often has no nvcc, or another version's.
   packages+=('cuda-toolkit[nvcc,cccl,crt,nvvm]==13.0.*')
 fi
 
@@ -26,6 +26,10 @@ if [[ $(cat .venv/installed 2>/dev/null) != "$wanted" ]]; then
   python -m pip install --quiet "${packages[@]}" \
     -r scripts/requirements.txt -r scripts/requirements-eval.txt >&2
   python -m pip install --quiet --no-deps -r scripts/requirements-data.txt >&2
+  # NVIDIA's nvcc wheel links from lib64, and ships lib.
+  for nvcc in .venv/lib/python3*/site-packages/nvidia/cu13/bin/nvcc; do
+    [[ ! -x $nvcc ]] || ln -sfn lib "${nvcc%/bin/nvcc}/lib64"
+  done
   echo "$wanted" >.venv/installed
   rm -f build/CMakeCache.txt
 fi

@@ -7,21 +7,25 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from random_model import save_random_model
+
 ROOT = Path(__file__).parents[2]
 Figures = dict[str, float]
 Contest = dict[str, Callable[[], Figures]]
 
 
-def source_files() -> list[Path]:
+def _source_files() -> list[Path]:
     """Real text that every machine has: Python's own modules."""
-    return sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
+    return sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:60]
 
 
 def _run(*command: object, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
@@ -35,10 +39,19 @@ def _endprompt(*arguments: object) -> subprocess.CompletedProcess[str]:
     return _run(ROOT / "build/bin/endprompt", *arguments)
 
 
-def _peer(function: str, **arguments: Any) -> Figures:
+def _peer(function: str, **arguments: Any) -> Any:
     encoded = json.dumps(arguments, default=str)
     output = _run(sys.executable, "-m", "bench.peers", function, encoded, cwd=ROOT / "scripts")
-    return dict(json.loads(output.stdout.splitlines()[-1]))
+    return json.loads(output.stdout.splitlines()[-1])
+
+
+@contextmanager
+def open_bench(shape: str, device: str, **settings: Any) -> Iterator["Bench"]:
+    """A scratch folder with a random model in it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        text = "".join(path.read_text(encoding="utf-8") for path in _source_files())
+        save_random_model(Path(scratch, "model"), text, shape, **settings)
+        yield Bench(Path(scratch, "model"), device, Path(scratch))
 
 
 @dataclass
@@ -47,37 +60,55 @@ class Bench:
     device: str
     scratch: Path
 
-    def train(self, length: int, batch: int, steps: int, peers: list[str]) -> Contest:
-        run, config, factor = self.scratch / "run", self.scratch / "train.json", 8
+    def _prepare(self, length: int, batch: int, steps: int) -> dict[str, object]:
+        """Writes the run's config, and returns what a peer needs to train on the same samples."""
+        factor = 8
         settings = {
             "model": str(self.model),
-            "output": str(run),
+            "output": str(self.scratch / "run"),
             "device": self.device,
-            "data.files": [str(path) for path in source_files()[:60]],
+            "data.files": [str(path) for path in _source_files()],
             "data.sequence_length": length,
             "data.cache_dir": str(self.scratch),
             "context": {"target_length": 65536, "factor": factor},
-            "train": {"steps": steps + 1, "batch_size": batch, "warmup_steps": 0},
+            "train": {"steps": steps, "batch_size": batch, "warmup_steps": 0},
             "eval.enabled": False,
         }
+        config, samples = self.scratch / "train.json", self.scratch / "samples.jsonl"
         config.write_text(json.dumps(settings))
-        samples = self.scratch / "samples.jsonl"
         samples.write_text(_endprompt("inspect", "--config", config, "--json").stdout)
+        where = {"model": self.model, "device": self.device, "samples": samples}
+        return {**where, "batch": batch, "factor": factor}
 
-        def ours(*flags: str) -> Figures:
-            _endprompt("train", "--config", config, "--nproc", 1, *flags)
-            lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-            shutil.rmtree(run)
+    def _metrics(self, *settings: str) -> list[Any]:
+        overrides = [f"--set={setting}" for setting in settings]
+        _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1, *overrides)
+        lines = (self.scratch / "run/metrics.jsonl").read_text().splitlines()
+        shutil.rmtree(self.scratch / "run")
+        return [json.loads(line) for line in lines]
+
+    def train(self, length: int, batch: int, steps: int, peers: list[str]) -> Contest:
+        def ours() -> Figures:
+            lines = self._metrics()
             return {
                 "tokens/s": median(line["tokens_per_second"] for line in lines[1:]),
                 "peak GiB": lines[-1]["peak_memory_bytes"] / 2**30,
                 "last loss": lines[-1]["loss"],
             }
 
-        shared = {"model": self.model, "device": self.device, "samples": samples}
-        theirs = partial(_peer, "train", **shared, batch=batch, factor=factor)
+        theirs = partial(_peer, "train", **self._prepare(length, batch, steps + 1))
         contest: Contest = {"endprompt": ours}
         return contest | {f"transformers, {peer}": partial(theirs, setting=peer) for peer in peers}
+
+    def loss_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
+        """Of the three ways to hold optimizer state, with one sample in each micro-batch."""
+        shared = self._prepare(length, batch, steps)
+        common = ("train.precision=bf16", "train.micro_batch_size=1")
+        curves = {
+            f"`state: {state}`": [m["loss"] for m in self._metrics(*common, f"train.state={state}")]
+            for state in ("fp32", "bf16")
+        }
+        return curves | {"plain bf16, in transformers": _peer("plain_bf16", **shared)}
 
     def generate(self, length: int, new_tokens: int) -> Contest:
         """`length` counts the prompt and the new tokens, so that it can be the whole window."""

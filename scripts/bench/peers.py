@@ -7,6 +7,7 @@ import json
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,41 +30,59 @@ def _peak_gib(device: str) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**20
 
 
-def train(model: str, device: str, samples: str, batch: int, factor: int, setting: str) -> Figures:
-    """Fused AdamW on fp32 weights, under bf16 autocast on a GPU, on endprompt's own samples."""
+def _extended(model: str, factor: int, dtype: torch.dtype) -> Any:
     rope = {"rope_type": "linear", "factor": float(factor), "rope_theta": 1e4}
-    network = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32, rope_parameters=rope)
-    network.to(device).train()
+    return AutoModelForCausalLM.from_pretrained(model, dtype=dtype, rope_parameters=rope).train()
+
+
+def _steps(network: Any, samples: str, batch: int, micro_batch: int) -> Iterator[tuple[float, int]]:
+    """Takes a step of fused AdamW for each batch of endprompt's samples: its loss and tokens."""
+    device = network.device.type
+    optimizer = torch.optim.AdamW(network.parameters(), lr=2e-5, weight_decay=0, fused=True)
+    rows = [json.loads(line) for line in Path(samples).read_text().splitlines()]
+    for first in range(0, len(rows), batch):
+        columns = [
+            torch.tensor([row[key] for row in rows[first : first + batch]], device=device)
+            for key in ("input_ids", "position_ids", "loss_weights")
+        ]
+        columns[2] = columns[2].roll(-1, 1) / columns[2].sum()
+        total = torch.zeros((), device=device)
+        for ids, positions, weights in zip(*(c.split(micro_batch) for c in columns), strict=True):
+            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                logits = network(ids, torch.ones_like(ids), positions, use_cache=False).logits
+            # Shifting the targets instead of the logits spares a copy of the largest tensor.
+            each = torch.nn.functional.cross_entropy(
+                logits.flatten(0, 1).float(), ids.roll(-1, 1).flatten(), reduction="none"
+            )
+            del logits
+            loss = (each * weights.flatten()).sum()
+            loss.backward()
+            total += loss.detach()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        yield total.item(), columns[0].numel()
+
+
+def plain_bf16(model: str, device: str, samples: str, batch: int, factor: int) -> list[float]:
+    """The losses when weights, gradients and moments are all bf16, rounded to nearest."""
+    network = _extended(model, factor, torch.bfloat16).to(device)
+    return [loss for loss, _ in _steps(network, samples, batch, micro_batch=1)]
+
+
+def train(model: str, device: str, samples: str, batch: int, factor: int, setting: str) -> Figures:
+    """On fp32 weights, under bf16 autocast on a GPU."""
+    network = _extended(model, factor, torch.float32).to(device)
     if setting == "checkpointed":
         network.gradient_checkpointing_enable()
     if setting == "compiled":
         for block in network.model.layers:
             block.compile()
-    optimizer = torch.optim.AdamW(network.parameters(), lr=2e-5, weight_decay=0, fused=True)
-    rows = [json.loads(line) for line in Path(samples).read_text().splitlines()]
-
-    rates, losses = [], []
-    for first in range(0, len(rows), batch):
+    rates, losses, start = [], [], _now(device)
+    for loss, tokens in _steps(network, samples, batch, micro_batch=batch):
+        losses.append(loss)
+        rates.append(tokens / (_now(device) - start))
         start = _now(device)
-        ids, positions, weights = (
-            torch.tensor([row[key] for row in rows[first : first + batch]], device=device)
-            for key in ("input_ids", "position_ids", "loss_weights")
-        )
-        mask = torch.ones_like(ids)
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            logits = network(ids, mask, positions, use_cache=False).logits
-        # Shifting the targets instead of the logits spares a copy of the largest tensor.
-        each = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), ids.roll(-1, 1).flatten(), reduction="none"
-        )
-        del logits
-        loss = (each * weights.roll(-1, 1).flatten()).sum() / weights.sum()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-        rates.append(ids.numel() / (_now(device) - start))
     return {"tokens/s": median(rates[1:]), "peak GiB": _peak_gib(device), "last loss": losses[-1]}
 
 
@@ -93,6 +112,4 @@ def generate(model: str, device: str, requests: str) -> Figures:
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps({"train": train, "generate": generate}[sys.argv[1]](**json.loads(sys.argv[2])))
-    )
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -40,12 +40,10 @@ sigset_t mask(int how) {
 
 void exit_on_stop_signal() {
   handle([](int /*signal*/) { ::_exit(kResumable); });
-}
-
-void note_stop_signals() {
-  handle(note);
   mask(SIG_UNBLOCK);
 }
+
+void note_stop_signals() { handle(note); }
 
 bool stop_was_requested() { return requested_at != 0; }
 

@@ -13,8 +13,7 @@ namespace {
 bool check_operators(c10::Device device, std::ostream& out) {
   bool sound = true;
   for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
-    fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(),
-               precision == Precision::kFp32 ? "fp32" : "bf16");
+    fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(), name_of(precision));
     const auto round =
         ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[0]);
     const auto odd =

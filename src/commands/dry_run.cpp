@@ -36,8 +36,8 @@ void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out) {
   const StoredModel base(config.model);
   const hf::Architecture model = extend(base.architecture(), config);
   const Hardware hardware = imagine(config, hypothesis);
-  const Planner planner(model, config, hardware);
-  planner.resolve(config.train);
+  Planner planner(model, config, hardware);
+  planner.resolve(config);
   const MemoryPlan plan = MemoryPlan::of(config.train);
   const MemoryEstimate memory = planner.memory(plan);
   const int64_t length = config.data.sequence_length.value();

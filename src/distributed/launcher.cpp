@@ -58,10 +58,13 @@ pid_t start(std::vector<std::string>& arguments, std::vector<std::string> variab
 }  // namespace
 
 int launch(int ranks, std::vector<std::string> arguments) {
-  // Blocked before any thread starts, so that these reach sigwait and nothing else.
+  // The CUDA driver may already have started a thread, on which a signal can land instead.
   sigset_t awaited = block_stop_signals();
   sigaddset(&awaited, SIGCHLD);
   ::pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
+  static const pthread_t waiter = ::pthread_self();
+  for (const int signal : kStopSignals)
+    std::signal(signal, [](int taken) { ::pthread_kill(waiter, taken); });
   std::signal(SIGCHLD, SIG_DFL);  // If it were inherited as ignored, there would be no exit codes.
 
   const Store store = Store::serve(0, /*loopback_only=*/true);
@@ -75,8 +78,10 @@ int launch(int ranks, std::vector<std::string> arguments) {
 
   int result = kSuccess;
   bool failed = false;
-  for (int signal = 0; !running.empty() && ::sigwait(&awaited, &signal) == 0;) {
-    if (signal != SIGCHLD) signal_all(signal);
+  while (!running.empty()) {
+    const timespec patience{1, 0};
+    const int signal = ::sigtimedwait(&awaited, nullptr, &patience);
+    if (signal > 0 && signal != SIGCHLD) signal_all(signal);
     int status = 0;
     for (pid_t child = 0; (child = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto ended = running.extract(child);

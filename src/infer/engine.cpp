@@ -85,7 +85,6 @@ at::Tensor Engine::decode(std::span<KvCache* const> caches, std::span<const Toke
 }
 
 Scores Engine::score(std::span<const TokenId> tokens, int64_t first) const {
-  constexpr int64_t kLogitRows = 256;
   KvCache cache = new_cache(std::ssize(tokens));
   const at::Tensor next =
       ops::upload(std::vector<int64_t>(tokens.begin() + 1, tokens.end()), decoder_.device());

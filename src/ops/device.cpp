@@ -87,6 +87,7 @@ c10::Device open_device(DeviceKind kind, int index) {
   at::internal::lazy_init_num_threads();
   if (kind == DeviceKind::kCpu) return c10::kCPU;
   if constexpr (cuda::kCompiled) cuda::select(index);
+  at::globalContext().setAllowTF32CuBLAS(false);           // Some containers turn it on.
   at::globalContext().setAllowBF16ReductionCuBLAS(false);  // Split products add up in fp32 too.
   return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
 }

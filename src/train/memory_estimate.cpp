@@ -31,7 +31,8 @@ Rates rates_of(const Hardware& hardware) {
 
 int64_t Hardware::usable_bytes() const {
   // A GPU also holds the CUDA context and NCCL's buffers, and its allocator fragments.
-  if (device == DeviceKind::kCuda) return memory_bytes - memory_bytes / 25 - 1024 * kMiB;
+  if (device == DeviceKind::kCuda)
+    return memory_bytes - memory_bytes / 25 - (ranks > 1 ? 2048 : 1024) * kMiB;
   return memory_bytes - memory_bytes / 10;
 }
 
@@ -42,7 +43,7 @@ int64_t inference_bytes(const hf::Architecture& model, int64_t tokens, DeviceKin
   const int64_t chunk = infer::Engine::chunk_tokens(gpu);
   const int64_t block =
       chunk * (5 * model.hidden_size + 2 * model.qkv_width() + 3 * model.intermediate_size) * item;
-  const int64_t logits = 256 * model.vocab_size * (item + 2 * kFp32);
+  const int64_t logits = infer::Engine::kLogitRows * model.vocab_size * (item + 2 * kFp32);
   // For each token: the CPU transposes values, and fp32 on a GPU repeats heads and takes a mask.
   const int64_t attention = !gpu ? model.kv_heads * model.head_dim * kFp32 * (item == kFp32 ? 1 : 3)
                             : item == kFp32 ? 2 * model.heads * model.head_dim * kFp32 + 5 * chunk

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "endprompt/base/text.h"
 #include "endprompt/hf/layout.h"
@@ -16,8 +17,6 @@ template <typename T>
 std::vector<T> options(const Auto<T>& fixed, std::vector<T> all) {
   return fixed ? std::vector<T>{*fixed} : all;
 }
-
-const char* name_of(Precision precision) { return precision == Precision::kFp32 ? "fp32" : "bf16"; }
 
 }  // namespace
 
@@ -38,12 +37,23 @@ Planner::Planner(const hf::Architecture& model, const Config& config, const Hard
   block_parameters_ = layout[1].size();
 }
 
-void Planner::resolve(Config::Train& train) const {
+void Planner::resolve(Config& config) {
+  Config::Train& train = config.train;
   train.precision = train.precision.value_or(default_precision(hardware_.device));
   if (train.precision == Precision::kFp32 && train.state == Precision::kBf16) {
     throw InputError("train.state: bf16 needs train.precision: bf16");
   }
-  const auto plan = fastest(train);
+  auto plan = fastest(train);
+  if (evaluates_ &&
+      !config.eval.enabled) {  // Unless it was asked for, evaluation gives way to training.
+    evaluates_ = false;
+    const auto without = fastest(train);
+    evaluates_ = plan && plan->state == without.value().state;
+    if (!evaluates_) plan = without;
+    if (plan && !evaluates_)
+      spdlog::info("eval is left out: there is no room for its KV cache beside the run");
+  }
+  config.eval.enabled = evaluates_;
   if (!plan) {
     throw InputError("memory: no plan fits {} x {}; {}", hardware_.ranks,
                      format_bytes(hardware_.memory_bytes), remedies(train));

@@ -97,13 +97,12 @@ Setup set_up(const Config& wanted, Job& job) {
 
   const StoredModel base = leader_first(job, [&] { return StoredModel(config.model); });
   const hf::Architecture model = extend(base.architecture(), config);
-  const Planner planner(model, config, hardware);
+  Planner planner(model, config, hardware);
   if (stored) {
     adopt_plan(*stored, record);
     require_same_settings(*stored, record);
   }
-  planner.resolve(config.train);
-  config.eval.enabled = planner.evaluates();
+  planner.resolve(config);
 
   auto [weights, dataset] = leader_first(job, [&] {
     auto tensors = base.weights();
@@ -131,7 +130,7 @@ Setup set_up(const Config& wanted, Job& job) {
               start,
               budget,
               base};
-  if (planner.evaluates()) {
+  if (config.eval.enabled == true) {
     setup.probe = leader_first(
         job, [&] { return probe_for_run(config, base, setup.dataset, budget.samples()); });
   }

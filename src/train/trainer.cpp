@@ -35,6 +35,7 @@ class Trainer {
     limit_steps();
     if (job_.size() > 1 && config_.train.overlap) check_overlap();
     note_stop_signals();
+    job_.exchange();  // Nothing is written until every rank would stop in good order.
     if (setup_.folder) setup_.folder->begin(setup_.record, progress_.step);
     try {
       return loop();

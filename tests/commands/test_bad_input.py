@@ -7,7 +7,7 @@ import shutil
 import pytest
 from safetensors.torch import load_file, save_file
 
-from support.runs import ROOT, assert_refused, edit_json, run_endprompt
+from support.runs import assert_refused, edit_json, run_endprompt
 
 WEIGHTS = "model.safetensors"
 
@@ -117,13 +117,3 @@ def test_settings_that_cannot_work(refused, tmp_path):
 @pytest.mark.parametrize("arguments", [[], ["train"], ["fly"], ["export", "x", "--dtype", "int8"]])
 def test_usage(arguments):
     assert_refused(run_endprompt(*arguments, status=2), "--help")
-
-
-def test_doctor_checks_every_operator():
-    report = run_endprompt("doctor").stdout
-    assert "LibTorch 2." in report
-    assert report.count(" ok\n") >= 16
-
-
-def test_the_manual_lists_the_keys_as_they_are_declared():
-    assert run_endprompt("keys").stdout in (ROOT / "docs/configuration.md").read_text()

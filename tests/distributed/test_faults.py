@@ -1,4 +1,6 @@
+import fcntl
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -86,3 +88,17 @@ def test_bad_input_is_reported_once(run, tmp_path):
     assert_refused(run.train("--nproc", 3, data__files=tmp_path / "bad.jsonl", status=2), ":1:")
     assert_refused(run.train("--nproc", 3, context__target_length=9, status=2), "target_length")
     assert not run.folder.exists()
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_signal_during_set_up_stops_the_job_at_once(ranks, run, endless, tmp_path):
+    run.settings["data__cache_dir"] = tmp_path / "cache"
+    run.samples()
+    lock = next((tmp_path / "cache").iterdir()).with_suffix(".lock")
+    with lock.open("w") as held:  # As if another job were tokenizing.
+        fcntl.flock(held, fcntl.LOCK_EX)
+        job = endless("--nproc", ranks)
+        waiting = re.compile(f"-> .*:{lock.stat().st_ino} ")
+        wait_until(lambda: waiting.search(Path("/proc/locks").read_text()))
+        job.terminate()
+        assert job.wait(timeout=60) == 75

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import plan_table
 from random_model import SHAPES, save_random_model
 from support.runs import PROSE, ROOT, assert_refused, run_endprompt
 
@@ -77,7 +78,7 @@ def test_the_papers_recipe_is_planned_from_config_json_alone(plan_8b):
     for fact in ("8030261248 parameters", "1908", "1000341504", "linear x8, theta 500000"):
         assert fact in output
     assert "bf16 with fp32 state" in output
-    assert " 0 blocks recomputed" in output
+    assert "parameters sharded" not in output
 
 
 def test_eight_gpus_have_a_plan_under_24_gb_with_fp32_state(plan_8b):
@@ -102,3 +103,14 @@ def test_a_job_that_cannot_fit_is_told_what_would(plan_8b):
     assert_refused(plan_8b(1, 40, status=2), "no plan fits", "4 GPUs", "GiB for each rank")
     assert "bf16 state" in plan_8b(4, 40, "train.state=bf16").stdout
     assert_refused(plan_8b(1, 80, "train.state=fp32", status=2), "left at auto")
+
+
+def test_evaluation_gives_way_to_training_unless_it_is_asked_for(plan_8b):
+    far = "context.target_length=256k"
+    assert "eval is left out" in plan_8b(1, 80, far).stderr
+    assert "eval is left out" not in plan_8b(1, 80).stderr
+    assert_refused(plan_8b(1, 80, far, "eval.enabled=true", status=2), "eval.enabled: false")
+
+
+def test_the_manual_has_the_current_table():
+    assert plan_table.table() in (ROOT / "docs/clusters.md").read_text()

@@ -14,7 +14,8 @@ void exit_on_stop_signal();
 void note_stop_signals();
 bool stop_was_requested();
 
-/// Holds stop signals back from this thread and the programs it starts, until `note_stop_signals`.
+/// Holds stop signals back from this thread and the programs it starts, until they call
+/// `exit_on_stop_signal`.
 sigset_t block_stop_signals();
 
 }  // namespace endprompt

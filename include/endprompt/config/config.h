@@ -20,6 +20,10 @@ enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
 enum class Sharding : uint8_t { kGradients, kParameters };
 enum class ReduceEvery : uint8_t { kStep, kMicroBatch };
 
+constexpr const char* name_of(Precision precision) {
+  return precision == Precision::kFp32 ? "fp32" : "bf16";
+}
+
 constexpr Precision default_precision(DeviceKind device) {
   return device == DeviceKind::kCuda ? Precision::kBf16 : Precision::kFp32;
 }

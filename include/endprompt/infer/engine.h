@@ -37,6 +37,8 @@ class Engine {
  public:
   /// A prompt goes through the model this many tokens at a time.
   static constexpr int64_t chunk_tokens(bool gpu) { return gpu ? 4096 : 1024; }
+  /// `score` holds the logits of this many at a time.
+  static constexpr int64_t kLogitRows = 256;
 
   Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype);
 

@@ -54,11 +54,10 @@ class Planner {
   /// `config` has its sequence length resolved, and `model` is the extended one.
   Planner(const hf::Architecture& model, const Config& config, const Hardware& hardware);
 
-  /// Resolves the `auto` choices of `train` to the fastest plan that fits, with fp32 state if any
+  /// Resolves the `auto` choices of `config` to the fastest plan that fits, with fp32 state if any
   /// plan has room for it. If none fits, it refuses and says what would.
-  void resolve(Config::Train& train) const;
+  void resolve(Config& config);
 
-  bool evaluates() const { return evaluates_; }
   MemoryEstimate memory(const MemoryPlan& plan) const;
   int64_t checkpoint_bytes(const MemoryPlan& plan) const;
   /// By each rank.

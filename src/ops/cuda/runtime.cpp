@@ -1,9 +1,12 @@
 #include "ops/cuda/runtime.h"
 
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 #include <fmt/core.h>
+
+#include "endprompt/base/process.h"
 
 namespace endprompt::ops::cuda {
 
@@ -26,7 +29,13 @@ Gpu describe(int index) {
           properties.minor};
 }
 
-void select(int index) { c10::cuda::set_device(static_cast<c10::DeviceIndex>(index)); }
+void select(int index) {
+  // With fixed segments, a step's mix of large sizes can strand gigabytes that the plan counts on.
+  if (!environment("PYTORCH_ALLOC_CONF") && !environment("PYTORCH_CUDA_ALLOC_CONF")) {
+    c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
+  }
+  c10::cuda::set_device(static_cast<c10::DeviceIndex>(index));
+}
 
 int64_t peak_allocated_bytes(int index) {
   const auto stats =

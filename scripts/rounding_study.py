@@ -1,0 +1,29 @@
+"""Compares bf16 state with stochastic rounding against fp32 state, and against plain bf16.
+
+A small model trains at 2e-5 with 64 micro-batches a step, the setting of 8B on one GPU.
+"""
+
+import argparse
+
+from bench.contests import open_bench
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_args()
+
+    with open_bench("tiny", args.device) as bench:
+        curves = bench.loss_curves(length=64, batch=64, steps=args.steps)
+    shown = sorted({max(1, args.steps * part // 3) for part in range(4)})
+    reference = next(iter(curves.values()))
+    print("| loss at step |", " | ".join(map(str, shown)), "| largest gap to fp32 |")
+    print("|" + " --- |" * (len(shown) + 2))
+    for name, losses in curves.items():
+        gap = max(abs(loss - exact) for loss, exact in zip(losses, reference, strict=True))
+        print(f"| {name} |", " | ".join(f"{losses[s - 1]:.4f}" for s in shown), f"| {gap:.4f} |")
+
+
+if __name__ == "__main__":
+    main()
