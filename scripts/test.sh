@@ -6,6 +6,6 @@ source "$(dirname "$0")/common.sh"
 
 scripts/setup.sh
 apt_install iproute2 procps time  # The tests watch processes, sockets and memory.
-build
+build --target all
 ctest --test-dir build --output-on-failure
 python -m pytest "$@"

@@ -8,11 +8,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from tokenizers import Tokenizer, decoders, models, processors
+
 from evaluation import driver
 from evaluation.longbench.suite import DATASETS
 from longbench import LONGBENCH
 from ruler import RULER
-from tokenizers import Tokenizer, decoders, models, processors
 
 
 def _write_rows(path, rows):

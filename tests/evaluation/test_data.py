@@ -7,6 +7,7 @@ from dataclasses import replace
 from zipfile import ZipFile
 
 import pytest
+
 from evaluation.datastore import DataStore, Source, download_all
 from evaluation.process import Failure, InputError
 from evaluation.ruler import wording

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from evaluation.longbench.suite import DATASETS
 
 BOS = 256

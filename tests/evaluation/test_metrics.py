@@ -1,6 +1,7 @@
 """The inputs are ours. The scores are what upstream's own scorers returned for them."""
 
 import pytest
+
 from evaluation.longbench.suite import DATASETS
 from evaluation.ruler.scoring import mark
 

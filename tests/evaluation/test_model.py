@@ -1,4 +1,5 @@
 import pytest
+
 from evaluation.model import Model, local_folder
 from evaluation.process import InputError
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 import ruler as ruler_script
 
 PREDICTIONS = "out/1024/niah_single_1.jsonl"

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from evaluation.ruler.suite import TASKS
 
 BOS = 256

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import pytest
+
 from evaluation.datastore import DataStore
 from evaluation.process import InputError
 from evaluation.ruler.materials import Materials

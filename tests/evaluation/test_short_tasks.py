@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 import short_tasks
 
 FAKE_LM_EVAL = """
