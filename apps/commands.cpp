@@ -63,7 +63,7 @@ int run_training(const Config& config, std::optional<int> nproc,
   }
   if (!world) {
     const int ranks = nproc ? *nproc : default_ranks(config);
-    if (ranks > 1) return distributed::launch(ranks, arguments);
+    if (ranks > 1 || distributed::forced_backend()) return distributed::launch(ranks, arguments);
   }
   if (world && world->rank > 0) spdlog::set_level(spdlog::level::err);
   exit_on_stop_signal();

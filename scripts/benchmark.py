@@ -7,6 +7,7 @@ weights, so their last losses should agree.
 
 import argparse
 import sys
+from collections.abc import Callable
 from statistics import median
 
 from bench.contests import Contest, Figures, open_bench
@@ -34,10 +35,12 @@ def report(title: str, contest: Contest, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["train", "generate"], nargs="?", default="train")
+    parser.add_argument(
+        "work", choices=["train", "generate", "tokenize", "files"], nargs="?", default="train"
+    )
     parser.add_argument("--shape", choices=SHAPES, default="smollm2-135m")
     parser.add_argument("--blocks", type=int, help="fewer than the shape's, so that a peer fits")
-    parser.add_argument("--lengths", type=int, nargs="+", help="default: 2048, or 4096 and 8192")
+    parser.add_argument("--lengths", type=int, nargs="+", help="in tokens; for tokenize, in MB")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--batch", type=int, default=1)
@@ -49,12 +52,16 @@ def main() -> None:
 
     fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
     with open_bench(args.shape, args.device, **fewer) as bench:
-        for length in args.lengths or ([2048] if args.work == "train" else [4096, 8192]):
-            if args.work == "train":
-                contest = bench.train(length, args.batch, args.steps, args.peers)
-            else:
-                contest = bench.generate(length, args.new_tokens)
-            report(f"{args.work}, {args.shape}, length {length}", contest, args.rounds)
+        if args.work == "files":
+            return report(f"files, {args.shape}", bench.files(), args.rounds)
+        contests: dict[str, tuple[list[int], Callable[[int], Contest]]] = {
+            "train": ([2048], lambda n: bench.train(n, args.batch, args.steps, args.peers)),
+            "generate": ([4096, 8192], lambda n: bench.generate(n, args.new_tokens)),
+            "tokenize": ([2, 40], bench.tokenize),
+        }
+        usual, contest = contests[args.work]
+        for length in args.lengths or usual:
+            report(f"{args.work}, {args.shape}, {length}", contest(length), args.rounds)
 
 
 if __name__ == "__main__":

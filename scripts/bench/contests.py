@@ -1,6 +1,7 @@
 """What is timed. A contest maps each contender's name to a function that measures it once."""
 
 import json
+import os
 import random
 import re
 import shutil
@@ -8,17 +9,22 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import torch
+
 from random_model import save_random_model
 
 ROOT = Path(__file__).parents[2]
+BINARY = ROOT / "build/bin/endprompt"
 Figures = dict[str, float]
 Contest = dict[str, Callable[[], Figures]]
 
@@ -36,7 +42,15 @@ def _run(*command: object, cwd: Path | None = None) -> subprocess.CompletedProce
 
 
 def _endprompt(*arguments: object) -> subprocess.CompletedProcess[str]:
-    return _run(ROOT / "build/bin/endprompt", *arguments)
+    return _run(BINARY, *arguments)
+
+
+def _seconds(*arguments: object) -> float:
+    """Of the whole command, start-up included."""
+    command = [*map(str, (BINARY, *arguments))]
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
 
 
 def _peer(function: str, **arguments: Any) -> Any:
@@ -50,7 +64,7 @@ def open_bench(shape: str, device: str, **settings: Any) -> Iterator["Bench"]:
     """A scratch folder with a random model in it."""
     with tempfile.TemporaryDirectory() as scratch:
         text = "".join(path.read_text(encoding="utf-8") for path in _source_files())
-        save_random_model(Path(scratch, "model"), text, shape, **settings)
+        save_random_model(Path(scratch, "model"), text, shape, dtype=torch.bfloat16, **settings)
         yield Bench(Path(scratch, "model"), device, Path(scratch))
 
 
@@ -124,4 +138,41 @@ class Bench:
             return {"prefill tokens/s": prefill, "decoding tokens/s": decoding}
 
         theirs = partial(_peer, "generate", model=self.model, device=self.device, requests=requests)
+        return {"endprompt": ours, "transformers": theirs}
+
+    def tokenize(self, megabytes: int) -> Contest:
+        """Source files as rows. They repeat only past what the standard library holds."""
+        paths = sorted(Path(sysconfig.get_path("stdlib")).glob("**/*.py"))
+        rows = self.scratch / "rows.jsonl"
+        with rows.open("w") as out:
+            for path in cycle(paths):
+                if out.tell() >= megabytes * 1e6:
+                    break
+                print(json.dumps({"text": path.read_text("utf-8", "replace")[:50_000]}), file=out)
+
+        def ours() -> Figures:
+            seconds = _seconds("tokenize", self.model, "--input", rows)
+            return {"MB/s": rows.stat().st_size / 1e6 / seconds}
+
+        theirs = partial(_peer, "tokenize", model=self.model, rows=rows)
+        return {"endprompt": ours, "tokenizers": theirs}
+
+    def files(self) -> Contest:
+        self._prepare(length=64, batch=1, steps=1)
+        run = self.scratch / "run"
+
+        def ours() -> Figures:
+            nothing = ["--input", os.devnull, "--output", "-", "--precision", "fp32"]
+            loading = _seconds("generate", self.model, *nothing, "--device", self.device)
+            log = _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1).stderr
+            saving = float(re.findall(r"saved .* in ([\d.]+) s", log)[0])
+            exporting = _seconds("export", run, "--out", run / "export")
+            shutil.rmtree(run)
+            return {"load s": loading, "save s": saving, "export s": exporting}
+
+        def theirs() -> Any:
+            figures = _peer("files", model=self.model, device=self.device, scratch=run)
+            shutil.rmtree(run)
+            return figures
+
         return {"endprompt": ours, "transformers": theirs}

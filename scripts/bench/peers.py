@@ -4,15 +4,17 @@ python -m bench.peers FUNCTION JSON_ARGUMENTS
 """
 
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
+from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 Figures = dict[str, float]
@@ -109,6 +111,42 @@ def generate(model: str, device: str, requests: str) -> Figures:
         "prefill tokens/s": ids.numel() / (times[1] - times[0]),
         "decoding tokens/s": (count - 1) / (times[-1] - times[1]),
     }
+
+
+def tokenize(model: str, rows: str) -> Figures:
+    """The batch call alone, without reading, parsing or printing."""
+    tokenizer = Tokenizer.from_file(f"{model}/tokenizer.json")
+    texts = [json.loads(line)["text"] for line in Path(rows).read_text().splitlines()]
+    start = time.perf_counter()
+    tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    return {"MB/s": Path(rows).stat().st_size / 1e6 / (time.perf_counter() - start)}
+
+
+def files(model: str, device: str, scratch: str) -> Figures:
+    """The library calls alone, without imports, each followed by the sync that endprompt does."""
+    import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
+
+    def timed(work: Callable[[], object]) -> float:
+        start = _now(device)
+        work()
+        os.sync()
+        return _now(device) - start
+
+    def load(folder: str, dtype: torch.dtype) -> Any:
+        return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
+
+    def save() -> None:
+        network.save_pretrained(f"{scratch}/checkpoint")
+        torch.save(moments, f"{scratch}/checkpoint/optimizer.pt")
+
+    def export() -> None:
+        load(f"{scratch}/checkpoint", torch.bfloat16).save_pretrained(f"{scratch}/export")
+
+    os.sync()
+    loading = timed(lambda: load(model, torch.float32))
+    network = load(model, torch.float32)
+    moments = [torch.rand_like(weight) for weight in network.parameters() for _ in range(2)]
+    return {"load s": loading, "save s": timed(save), "export s": timed(export)}
 
 
 if __name__ == "__main__":

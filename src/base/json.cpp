@@ -1,5 +1,7 @@
 #include "endprompt/base/json.h"
 
+#include <regex>
+
 #include "endprompt/base/file.h"
 
 namespace endprompt {
@@ -8,7 +10,10 @@ Json parse_json(std::string_view text, std::string_view origin) {
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    throw InputError("{}: not valid JSON: {}", origin, describe(error));
+    // In a row of JSON Lines, the parser's "line 1" would contradict the line in `origin`.
+    const std::string cause = describe(error);
+    throw InputError("{}: not valid JSON: {}", origin,
+                     std::regex_replace(cause, std::regex("line 1, "), ""));
   }
 }
 

@@ -25,9 +25,10 @@ bool TextReader::read(std::string& text, size_t count) {
   if (std::exchange(at_start_, false) && rest.starts_with(kByteOrderMark)) {
     rest.remove_prefix(kByteOrderMark.size());
   }
-  for (size_t at = 0; (at = rest.find("\r\n")) != std::string_view::npos;) {
+  for (size_t at = 0; (at = rest.find('\r')) != std::string_view::npos;) {
     text += rest.substr(0, at);
     rest.remove_prefix(at + 1);
+    if (!rest.starts_with('\n')) text += '\n';
   }
   text += rest;
   return !block.empty();

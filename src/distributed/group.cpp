@@ -5,6 +5,7 @@
 
 #include "distributed/backends.h"
 #include "distributed/store.h"
+#include "endprompt/base/error.h"
 #include "endprompt/base/process.h"
 #include "endprompt/ops/buffers.h"
 #include "ops/cuda/runtime.h"
@@ -15,8 +16,10 @@ namespace {
 BackendPointer make_backend(const Job& job, c10::Device device) {
   const auto store = c10::intrusive_ptr<c10d::Store>::reclaim_copy(&job.store().native());
   if constexpr (ops::cuda::kCompiled) {
-    if (device.is_cuda()) return make_nccl(job.world(), store);
+    if (device.is_cuda() && forced_backend() != Backend::kGloo)
+      return make_nccl(job.world(), store);
   }
+  if (forced_backend() == Backend::kNccl) throw InputError("ENDPROMPT_BACKEND: nccl needs a GPU");
   // Gloo copies each buffer. Left to adapt, malloc would keep those copies in every thread's arena.
   ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
   using Gloo = c10d::ProcessGroupGloo;
@@ -40,7 +43,7 @@ auto naming_the_culprit(const Job& job, Action action) {
 }  // namespace
 
 Group::Group(Job& job, c10::Device device) : job_(job), device_(device) {
-  if (job.size() > 1) backend_ = make_backend(job, device).release();
+  if (!job.alone()) backend_ = make_backend(job, device).release();
 }
 
 template <typename Start>

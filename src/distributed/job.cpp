@@ -25,7 +25,7 @@ std::string host_name() {
 }  // namespace
 
 Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
-  if (size() == 1) return;
+  if (alone()) return;
   if (leads() && !world.launcher_hosts_store) {
     const bool local = world.one_node || world.host == "127.0.0.1" || world.host == "localhost";
     server_ = std::make_unique<Store>(Store::serve(world.port, /*loopback_only=*/local));
@@ -49,7 +49,7 @@ Job::~Job() = default;
 
 void Job::run(const World& world, int64_t timeout_seconds, const std::function<void(Job&)>& work) {
   Job job(world, timeout_seconds);
-  if (job.size() == 1) return work(job);
+  if (job.alone()) return work(job);
   try {
     work(job);
     job.exchange();
@@ -62,7 +62,7 @@ void Job::run(const World& world, int64_t timeout_seconds, const std::function<v
 }
 
 std::vector<std::string> Job::exchange(const std::string& value) {
-  if (size() == 1) return {value};
+  if (alone()) return {value};
   const auto key = [round = exchanges_++](int rank) {
     return fmt::format("exchange/{}/{}", round, rank);
   };

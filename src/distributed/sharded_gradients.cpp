@@ -8,7 +8,7 @@ namespace endprompt::distributed {
 ShardedGradients::ShardedGradients(const hf::Layout& layout, Group& group, c10::ScalarType dtype)
     : group_(group),
       fp32_(at::TensorOptions(at::kFloat).device(group.device())),
-      direct_(group.job().size() == 1 && dtype == at::kFloat) {
+      direct_(group.job().alone() && dtype == at::kFloat) {
   for (const hf::Unit& tensors : layout) {
     const Shard shard = group.shard_of(tensors.size());
     units_.push_back({shard, ops::zeros({shard.size}, fp32_.dtype(dtype))});
@@ -32,7 +32,7 @@ void ShardedGradients::close(int64_t index) {
   settle();
   Unit& unit = units_[index];
   const at::Tensor whole = std::exchange(unit.whole, {});
-  const bool alone = group_.job().size() == 1;
+  const bool alone = group_.job().alone();
   const at::Tensor part = alone ? whole : ops::empty({unit.shard.size}, fp32_);
   in_flight_ = {index, unit.rounding_key, whole, part, group_.reduce_scatter(part, whole)};
   if (alone) settle();

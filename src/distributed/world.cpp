@@ -34,7 +34,7 @@ World from_torchrun() {
   World world;
   world.size = number("WORLD_SIZE", 1);
   world.rank = number("RANK", 0, world.size - 1);
-  if (world.size == 1) return world;
+  if (world.size == 1 && !forced_backend()) return world;
   world.local_rank = number_or("LOCAL_RANK", world.rank);
   world.one_node = number_or("LOCAL_WORLD_SIZE", 0) == world.size;
   world.host = required("MASTER_ADDR");
@@ -60,6 +60,14 @@ World from_srun(int size) {
 }
 
 }  // namespace
+
+std::optional<Backend> forced_backend() {
+  const auto name = environment("ENDPROMPT_BACKEND");
+  if (!name) return std::nullopt;
+  if (name != "nccl" && name != "gloo")
+    throw InputError("ENDPROMPT_BACKEND: expected nccl or gloo, found \"{}\"", *name);
+  return name == "nccl" ? Backend::kNccl : Backend::kGloo;
+}
 
 std::optional<World> world_from_environment() {
   if (environment("RANK") && environment("WORLD_SIZE")) return from_torchrun();

@@ -1,10 +1,11 @@
 #include "endprompt/infer/generator.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <list>
 #include <map>
+
+#include <spdlog/stopwatch.h>
 
 #include "endprompt/ops/buffers.h"
 
@@ -56,10 +57,9 @@ void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
 
 template <typename Work>
 void timed(Throughput& throughput, int64_t tokens, Work work) {
-  const auto start = std::chrono::steady_clock::now();
+  const spdlog::stopwatch stopwatch;
   work();
-  throughput.seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  throughput.seconds += stopwatch.elapsed().count();
   throughput.tokens += tokens;
 }
 

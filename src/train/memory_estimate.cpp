@@ -81,8 +81,10 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
     constant.weights =
         item * (parameters_ - (plan.state == plan.precision ? parameters_ / ranks : 0));
   if (deferred) constant.gradients = kFp32 * parameters_;
-  constant.workspace =
-      (cpu ? 440 : 128) * kMiB;  // LibTorch's code, or cuBLAS's and cuDNN's scratch.
+  // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
+  constant.workspace = cpu ? 368 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
+  const int64_t widened =
+      cpu && item < kFp32 ? 2 : 0;  // The CPU copies a weight gradient's operands.
 
   // The sizes of a block's tensors.
   const int64_t stream = tokens * model_.hidden_size * item;
@@ -96,7 +98,8 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
                        tokens * model_.heads * kFp32;
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
 
-  // The peak comes in the head or, while the head's gradient is being reduced, in the last block.
+  // The peak comes in the head, in the last block's backward while the head's gradient is being
+  // reduced, in the reduction of the embedding's, or in an evaluation.
   const auto whole_gradient = [&](int64_t count) { return direct || deferred ? 0 : kFp32 * count; };
   const auto reducing = [&](int64_t count) {  // Gloo reduces a copy.
     return ranks == 1 ? 0 : whole_gradient(count) + kFp32 * (count / ranks + (cpu ? count : 0));
@@ -106,7 +109,7 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   MemoryEstimate head = constant;
   head.weights += resident ? 0 : item * (table + block_parameters_);
   head.gradients += whole_gradient(table);
-  head.workspace += 4 * stream + logits;
+  head.workspace += 4 * stream + logits + widened * (stream + logits);
 
   MemoryEstimate block = constant;
   block.weights += resident ? 0 : 2 * item * block_parameters_;
@@ -115,13 +118,18 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
                                              : reducing(table));
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
+  block.workspace += widened * (stream + 2 * mlp);
+
+  MemoryEstimate embedding = constant;
+  embedding.activations = 0;
+  embedding.gradients += reducing(table);
 
   MemoryEstimate evaluation = constant;
   evaluation.gradients = evaluation.activations = 0;
   evaluation.weights += resident ? 0 : item * (table + block_parameters_);
   evaluation.workspace +=
       evaluates_ ? inference_bytes(model_, model_.window, hardware_.device, plan.precision) : 0;
-  return std::ranges::max({head, block, evaluation}, {}, &MemoryEstimate::total);
+  return std::ranges::max({head, block, embedding, evaluation}, {}, &MemoryEstimate::total);
 }
 
 int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {

@@ -18,7 +18,7 @@ using distributed::Job;
 /// Rank 0 downloads or tokenizes with every core; the others then find the result in the cache.
 template <typename Produce>
 auto leader_first(Job& job, Produce produce) {
-  if (job.size() == 1) return produce();
+  if (job.alone()) return produce();
   if (!job.leads()) job.exchange();
   const AllCores all_cores;
   auto result = produce();
@@ -32,7 +32,9 @@ c10::Device open_own_device(Config& config, const Job& job) {
   config.device = kind;
   const distributed::World& world = job.world();
   // A scheduler may show each rank only its own GPU.
-  const int index = gpus.usable == 1 && !world.own_launcher ? 0 : world.local_rank;
+  const bool shared = (gpus.usable == 1 && !world.own_launcher) ||
+                      distributed::forced_backend() == distributed::Backend::kGloo;
+  const int index = shared ? world.local_rank % std::max(1, gpus.usable) : world.local_rank;
   if (kind == DeviceKind::kCuda && index >= gpus.usable) {
     throw InputError("--nproc: more ranks on this node than its {} GPUs", gpus.usable);
   }

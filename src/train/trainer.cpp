@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
+#include <spdlog/stopwatch.h>
 
 #include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
@@ -33,7 +34,7 @@ class Trainer {
   Outcome run() {
     load();
     limit_steps();
-    if (job_.size() > 1 && config_.train.overlap) check_overlap();
+    if (!job_.alone() && config_.train.overlap) check_overlap();
     note_stop_signals();
     job_.exchange();  // Nothing is written until every rank would stop in good order.
     if (setup_.folder) setup_.folder->begin(setup_.record, progress_.step);
@@ -160,11 +161,12 @@ class Trainer {
 
   void save() {
     limit_io();
+    const spdlog::stopwatch stopwatch;
     const fs::path destination = paths_.checkpoint(progress_.step);
     if (setup_.folder) setup_.folder->sync_metrics();
     save_checkpoint(job_, destination, learner_, progress_, setup_.record, setup_.model_files);
     saved_step_ = progress_.step;
-    spdlog::info("saved {}", destination.string());
+    spdlog::info("saved {} in {:.2f} s", destination.string(), stopwatch.elapsed().count());
     if (setup_.folder) setup_.folder->prune_checkpoints(config_.checkpoint.keep);
     job_.exchange();
     limit_steps();

@@ -75,7 +75,7 @@ def test_every_form_of_a_corpus_gives_the_same_samples(epoch, clean, encode, tmp
     for index, text in enumerate(DOCUMENTS):
         (folder / str(index // 10)).mkdir(parents=True, exist_ok=True)
         path = folder / str(index // 10) / f"{index:02}.txt"
-        path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+        path.write_text(text, encoding="utf-8-sig", newline="\r\n" if index % 2 else "\r")
     (folder / ".hidden").write_text("not a document")
     bare = write_lines(tmp_path / "a.jsonl", [{"input_ids": encode(text)} for text in DOCUMENTS])
     framed = [{"input_ids": [BOS, *encode(text), EOS]} for text in DOCUMENTS]

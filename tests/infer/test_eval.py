@@ -6,13 +6,14 @@ import torch
 from transformers import AutoTokenizer
 
 from support import oracle
-from support.runs import PROSE, assert_identical, assert_refused, run_endprompt
+from support.runs import ON_DEVICE, PROSE, assert_identical, assert_refused, run_endprompt
 
 
 def evaluate(model, *flags):
-    return json.loads(run_endprompt("eval", model, "--device", "cpu", "--json", *flags).stdout)
+    return json.loads(run_endprompt("eval", model, *ON_DEVICE, "--json", *flags).stdout)
 
 
+@pytest.mark.any_device
 def test_losses_equal_transformers_even_past_the_window(tiny_model, tmp_path):
     (tmp_path / "long.txt").write_text(PROSE[:40_000])
     flags = ["--data", tmp_path / "long.txt", "--lengths", "300,9k", "--depths", 1, "--samples", 1]
@@ -89,6 +90,7 @@ def test_sharded_ranks_measure_what_one_does(checked):
             assert ours["answer_loss"] == pytest.approx(theirs["answer_loss"], rel=1e-5)
 
 
+@pytest.mark.any_device
 def test_damage_is_pointed_out(checked):
     assert "worse on ordinary text" not in checked.train().stderr
     assert "worse on ordinary text" in checked.beside("hot").train(train__learning_rate=3).stderr

@@ -8,16 +8,23 @@ from transformers import AutoTokenizer
 
 from random_model import save_random_model
 from support import oracle
-from support.runs import PROSE, assert_refused, edit_json, read_lines, run_endprompt, write_lines
+from support.runs import (
+    ON_DEVICE,
+    PROSE,
+    assert_refused,
+    edit_json,
+    read_lines,
+    run_endprompt,
+    write_lines,
+)
 
 
 @pytest.fixture
 def generate(tmp_path):
     def call(model, requests, *flags, status=0, **options):
         files = ["--input", write_lines(tmp_path / "in.jsonl", requests), "--output", "-"]
-        result = run_endprompt(
-            "generate", model, *files, "--device", "cpu", *flags, status=status, **options
-        )
+        device = ON_DEVICE[:2] if "--precision" in flags else ON_DEVICE
+        result = run_endprompt("generate", model, *files, *device, *flags, status=status, **options)
         return result if status or options else read_lines(result.stdout)
 
     return call
@@ -29,6 +36,7 @@ def random_prompts(*lengths):
 
 
 @pytest.mark.parametrize("family", [{}, {"model_type": "qwen2"}, {"model_type": "qwen3"}])
+@pytest.mark.any_device
 def test_greedy_tokens_equal_transformers_batched_or_alone(family, generate, tmp_path):
     model = save_random_model(tmp_path / "m", PROSE, "tiny", initializer_range=0.2, **family)
     # Around one and two prefill chunks, and more sequences than the thin product takes.
@@ -50,6 +58,7 @@ def test_real_smollm2(smollm2, generate):
         assert row["text"] == tokenizer.decode(row["token_ids"], skip_special_tokens=True)
 
 
+@pytest.mark.any_device
 def test_a_run_folder_generates_as_its_export_and_a_prompt_gets_one_bos(run, generate):
     run.train()
     export = run.export("--dtype", "fp32")
@@ -84,6 +93,7 @@ def test_every_way_to_stop(tiny_model, generate, tmp_path):
     assert held["token_ids"] == oracle.greedy(oracle.load(folder), ids, 12, min_new_tokens=6)
 
 
+@pytest.mark.any_device
 def test_bf16_picks_a_token_that_fp32_all_but_prefers(tiny_model, generate):
     prompt = random_prompts(1100)[0]
     (row,) = generate(

@@ -43,6 +43,7 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.any_device
 def test_logits_loss_and_gradients(family, tmp_path):
     settings = {"initializer_range": 0.1, "max_position_embeddings": 131_072} | FAMILIES[family]
     model = save_random_model(tmp_path / "model", PROSE[:9000], "tiny", **settings)
@@ -76,6 +77,7 @@ def test_sharded_half_precision_weights_under_the_old_config_spelling(dtype, tin
     assert_close(oracle.ours(folder, samples, tmp_path)["logits"], expected, 1e-5)
 
 
+@pytest.mark.any_device
 def test_the_end_prompt_sees_its_context_and_no_other_sample(tiny_model, tmp_path):
     samples = oracle.far_samples(512)
     before = oracle.ours(tiny_model, samples, tmp_path)["logits"]

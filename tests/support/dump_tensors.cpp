@@ -1,4 +1,4 @@
-// dump_tensors MODEL SAMPLES.jsonl OUT.safetensors
+// dump_tensors MODEL SAMPLES.jsonl OUT.safetensors cpu|cuda
 //
 // Writes the logits, the loss and every gradient for a batch, so that the Python tests can compare
 // them with transformers'. The samples are lines as `endprompt inspect --json` prints them.
@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "endprompt/ops/buffers.h"
+#include "endprompt/ops/device.h"
 #include "endprompt/train/backprop.h"
 #include "endprompt/train/stored_model.h"
 
@@ -14,7 +15,7 @@ namespace endprompt {
 namespace {
 
 void dump(distributed::Job& job, const StoredModel& model, const fs::path& input,
-          const fs::path& output) {
+          const fs::path& output, c10::Device device) {
   std::vector<Sample> samples;
   std::ifstream lines(input);
   for (std::string line; std::getline(lines, line);) {
@@ -22,14 +23,15 @@ void dump(distributed::Job& job, const StoredModel& model, const fs::path& input
     samples.push_back({row["input_ids"], row["position_ids"], row["loss_weights"]});
   }
   const Batch batch = collate(samples, total_weight(samples));
-  const Decoder decoder(model.architecture(), at::kCPU);
-  LoadedParameters parameters(decoder.layout(), *model.weights(), at::kFloat);
-  distributed::Group group(job, at::kCPU);
+  const Decoder decoder(model.architecture(), device);
+  LoadedParameters parameters(decoder.layout(), *model.weights(),
+                              at::TensorOptions(at::kFloat).device(device));
+  distributed::Group group(job, device);
   distributed::ShardedGradients gradients(decoder.layout(), group, at::kFloat);
 
   std::map<std::string, at::Tensor> tensors;
-  const Pass pass = decoder.begin(ops::upload(batch.positions, at::kCPU), batch.samples);
-  const Residual stream = decoder.forward(parameters, ops::upload(batch.tokens, at::kCPU), pass);
+  const Pass pass = decoder.begin(ops::upload(batch.positions, device), batch.samples);
+  const Residual stream = decoder.forward(parameters, ops::upload(batch.tokens, device), pass);
   const Head head = decoder.head([&](int64_t unit) { return parameters.weights(unit); });
   tensors["logits"] = decoder.logits(head, stream).unflatten(0, {batch.samples, -1});
   tensors["loss"] =
@@ -55,8 +57,11 @@ void dump(distributed::Job& job, const StoredModel& model, const fs::path& input
 
 int main(int /*argc*/, char** argv) try {
   using namespace endprompt;
-  distributed::Job::run(
-      {}, 0, [&](distributed::Job& job) { dump(job, StoredModel(argv[1]), argv[2], argv[3]); });
+  const c10::Device device =
+      ops::open_device(argv[4] == std::string("cpu") ? DeviceKind::kCpu : DeviceKind::kCuda);
+  distributed::Job::run({}, 0, [&](distributed::Job& job) {
+    dump(job, StoredModel(argv[1]), argv[2], argv[3], device);
+  });
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from support.runs import BINARY, write_lines
+from support.runs import BINARY, DEVICE, write_lines
 
 
 def load(folder):
@@ -31,7 +31,7 @@ def logits_and_loss(model, samples):
 def ours(folder, samples, scratch):
     """Our logits, loss and gradients, by name."""
     rows, output = write_lines(scratch / "samples.jsonl", samples), scratch / "dump.safetensors"
-    subprocess.run([BINARY.with_name("dump_tensors"), folder, rows, output], check=True)
+    subprocess.run([BINARY.with_name("dump_tensors"), folder, rows, output, DEVICE], check=True)
     return {name: value.clone() for name, value in load_file(output).items()}
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import socket
 import subprocess
 import time
@@ -13,7 +14,11 @@ from safetensors.torch import load_file
 
 ROOT = Path(__file__).parents[2]
 BINARY = ROOT / "build/bin/endprompt"
+DEVICE = os.environ.get("ENDPROMPT_TEST_DEVICE", "cpu")  # For the tests marked any_device.
 PROSE = "\n".join(text for _, text in sorted(topics.items()))[:200_000]
+
+
+ON_DEVICE = ["--device", DEVICE, "--precision", "fp32"]
 
 
 def run_endprompt(*arguments, status=0, prefix=(), **options):
@@ -67,7 +72,9 @@ class Run:
         self.folder = folder
         self.settings = {
             "model": model,
-            "device": "cpu",
+            "device": DEVICE,
+            "train__precision": "fp32",
+            "eval__enabled": False,
             "data__files": corpus,
             "data__sequence_length": 61,
             "context__target_length": "64k",
@@ -91,6 +98,8 @@ class Run:
 
     def train(self, *flags, status=0, prefix=(), **settings):
         arguments = self.arguments(**settings)
+        if DEVICE == "cuda" and "--nproc" not in flags:
+            flags += ("--nproc", 1)
         return run_endprompt("train", *arguments, *flags, status=status, prefix=prefix)
 
     def start(self, *flags, prefix=(), env=None, **settings):

@@ -47,6 +47,11 @@ def test_the_estimate_is_within_a_tenth_of_the_peak(ranks, settings, run, medium
     assert expected == pytest.approx(measured, rel=0.1)
 
 
+def test_the_estimate_holds_for_a_model_smaller_than_libtorch(run):
+    expected, measured = measure(run, 1)
+    assert expected == pytest.approx(measured, rel=0.1)
+
+
 def test_state_per_rank_falls_as_one_over_the_ranks(run, medium_model):
     def peak(model, ranks):
         short = {"data__sequence_length": 32, "train__sharding": "parameters"}

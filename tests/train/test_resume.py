@@ -95,6 +95,7 @@ def test_an_epoch_is_each_sample_once_and_more_epochs_go_on_from_there(run):
 
 
 def test_another_run_is_refused_by_name_and_nothing_changes(run, tmp_path):
+    run.settings["train__precision"] = "auto"
     run.train(train__precision="bf16", train__state="bf16")
     before = snapshot(run.folder)
     save_random_model(tmp_path / "other", PROSE, "tiny", initializer_range=0.11)
@@ -114,6 +115,7 @@ def test_another_run_is_refused_by_name_and_nothing_changes(run, tmp_path):
 
 
 def test_the_plan_is_kept_and_the_inputs_may_move(run, tmp_path):
+    run.settings["train__precision"] = "auto"
     run.train(train__precision="bf16", train__state="bf16", train__micro_batch_size=2)
     model = shutil.copytree(run.settings["model"], tmp_path / "moved")
     corpus = shutil.copy(run.settings["data__files"], tmp_path / "moved.jsonl")

@@ -24,6 +24,7 @@ def start_of(run):
         ({"model_type": "qwen3", "head_dim": 10, "vocab_size": 389}, 0.1, 0.05),
     ],
 )
+@pytest.mark.any_device
 def test_ten_steps_follow_transformers(settings, decay, max_norm, run, tmp_path):
     base = tmp_path / "base"
     save_random_model(base, PROSE, "tiny", initializer_range=0.1, **settings)
@@ -60,6 +61,7 @@ def test_ten_steps_follow_transformers(settings, decay, max_norm, run, tmp_path)
         assert (weights[name] - value).norm() <= 1e-4 * value.norm()
 
 
+@pytest.mark.any_device
 def test_micro_batch_size_changes_only_the_rounding(run):
     run = run.beside("whole", context__end_prompts="[End., A somewhat longer end prompt]")
     run.train(train__micro_batch_size=5)
@@ -80,6 +82,7 @@ def test_recomputation_changes_nothing(precision, run):
 
 
 @pytest.mark.parametrize("state", ["fp32", "bf16"])
+@pytest.mark.any_device
 def test_bf16_follows_fp32(state, run):
     run.train(train__steps=20)
     half = run.beside("half")
@@ -89,6 +92,7 @@ def test_bf16_follows_fp32(state, run):
 
 
 @pytest.mark.parametrize("state", ["fp32", "bf16"])
+@pytest.mark.any_device
 def test_steps_too_small_for_bf16_still_move_the_weights(state, run):
     settings = {"train__steps": 30, "train__learning_rate": 2e-5}
     run.train(**settings)
@@ -138,6 +142,7 @@ def test_a_non_finite_step_is_skipped_everywhere(ranks, run, tmp_path):
     assert run.metrics("loss")[3] < run.metrics("loss")[0]
 
 
+@pytest.mark.any_device
 def test_a_run_of_non_finite_steps_stops(run, tmp_path):
     run = with_embedding_row(run, tmp_path, 0, float("nan"))  # The BOS.
     assert "5 steps in a row" in run.train(train__steps=50, status=1).stderr

@@ -1,4 +1,4 @@
-"""stored_v1/ holds a run of two steps on two ranks, as the first release wrote it. Never edit it."""
+"""stored_v1/ is a run of two steps on two ranks, as the first release wrote it. Never edit it."""
 
 import shutil
 from pathlib import Path

@@ -49,7 +49,8 @@ struct Shard {
   Range owned;  ///< The elements that are not padding. It may be empty.
 };
 
-/// Collectives over a job's ranks: NCCL on GPUs and Gloo on CPUs. With one rank they do nothing.
+/// Collectives over a job's ranks: NCCL on GPUs and Gloo on CPUs. For a job that is alone they do
+/// nothing.
 class Group {
  public:
   Group(Job& job, c10::Device device);

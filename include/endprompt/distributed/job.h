@@ -14,7 +14,6 @@ class Store;
 class Watchdog;
 
 /// The ranks of one run, for all but tensors: agreeing on small things, and failing together.
-/// With one rank there is no store and no thread, and every call returns at once.
 class Job {
  public:
   /// Meets the other ranks and calls `work`. If it throws on any of several ranks, or one of them
@@ -26,6 +25,7 @@ class Job {
   const World& world() const { return world_; }
   int rank() const { return world_.rank; }
   int size() const { return world_.size; }
+  bool alone() const { return world_.alone(); }
   bool leads() const { return world_.rank == 0; }
   /// The most ranks that share one machine.
   int ranks_per_node() const { return ranks_per_node_; }

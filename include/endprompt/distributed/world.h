@@ -6,6 +6,12 @@
 
 namespace endprompt::distributed {
 
+enum class Backend : uint8_t { kNccl, kGloo };
+
+/// $ENDPROMPT_BACKEND, for checking the distributed path on one GPU: with it even a single rank
+/// uses collectives, and under gloo ranks may share a GPU.
+std::optional<Backend> forced_backend();
+
 /// This process's place in a job, and where the ranks meet.
 struct World {
   int rank = 0;
@@ -18,6 +24,9 @@ struct World {
   bool launcher_hosts_store = false;  ///< Otherwise rank 0 does.
   bool own_launcher = false;          ///< Then all ranks share one stderr.
   std::string attempt;                ///< Tells apart restarts that share one store.
+
+  /// Then there is no store, no thread and no collective.
+  bool alone() const { return port == 0; }
 };
 
 /// What `--nproc`, torchrun or srun has put in the environment, if any of them started us.

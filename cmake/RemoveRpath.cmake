@@ -1,0 +1,2 @@
+# cmake -DPROGRAM=FILE -P RemoveRpath.cmake
+file(RPATH_REMOVE FILE ${PROGRAM})
