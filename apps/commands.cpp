@@ -22,7 +22,7 @@ constexpr const char* kModelHelp = "A Hugging Face folder, a hub id or a run fol
 /// Adds a subcommand whose options live as long as it does.
 template <typename Options, typename Run>
 std::pair<CLI::App*, Options*> add(CLI::App& app, const char* name, const char* help,
-                                   const char* example, Run run) {
+                                   const char* example, const Run& run) {
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, help);
   command->option_defaults()->always_capture_default();

@@ -6,10 +6,10 @@
 
 namespace endprompt {
 
-void tokenize(const std::string& name, const fs::path& input, std::ostream& out) {
+void tokenize(const std::string& model, const fs::path& input, std::ostream& out) {
   const CorpusFile rows{input, FileFormat::kJsonLines};
   fmt::memory_buffer line;
-  read_documents(std::span(&rows, 1), load_tokenizer(name), {}, [&](const Passage& row) {
+  read_documents(std::span(&rows, 1), load_tokenizer(model), {}, [&](const Passage& row) {
     line.clear();
     line.append(std::string_view("{\"input_ids\":["));
     for (const TokenId& token : row.tokens) {

@@ -34,7 +34,7 @@ Type<double> real(std::string expected, const std::function<bool(double)>& allow
 
 Type<std::string> text() {
   return {"text", [](const Json& value) -> std::optional<std::string> {
-            if (!value.is_string() || value == "") return std::nullopt;
+            if (!value.is_string() || value.get<std::string>().empty()) return std::nullopt;
             return value.get<std::string>();
           }};
 }
@@ -87,7 +87,7 @@ Type<double> real_above(double bound) {
 }
 
 Type<int64_t> block_count() {
-  constexpr int64_t kAll = std::numeric_limits<int32_t>::max();
+  static constexpr int64_t kAll = std::numeric_limits<int32_t>::max();
   return {"none or all or a number of blocks", [](const Json& value) -> std::optional<int64_t> {
             const std::optional<bool> switched = flag().read(value);
             if (value == "all" || switched == true) return kAll;

@@ -129,7 +129,7 @@ std::optional<TokenCache::Summary> current_summary(const fs::path& path, const s
   file.read_at(footer_end - footer_size, std::as_writable_bytes(std::span(text)));
   const Json footer = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!footer.is_object() || footer.value("stamp", "") != stamp) return std::nullopt;
-  const TokenCache::Summary summary = footer;
+  TokenCache::Summary summary = footer;
   if (summary.tokens * int64_t{sizeof(TokenId)} != footer_end - footer_size) return std::nullopt;
   return summary;
 }

@@ -32,7 +32,7 @@ class Fields {
   }
 
   template <typename T>
-  T get(const std::string& key, T fallback) const {
+  T get(const std::string& key, const T& fallback) const {
     return find<T>(key).value_or(fallback);
   }
 

@@ -43,6 +43,7 @@ Engine::Output Engine::advance(std::span<KvCache* const> caches,
   Pass pass = decoder_.begin(ops::upload(positions, decoder_.device()), std::ssize(caches));
   pass.attend = [&](int64_t block, const ops::Qkv& all) {
     std::vector<at::Tensor> outputs;
+    outputs.reserve(caches.size());
     for (int64_t i = 0; i < std::ssize(caches); ++i) {
       outputs.push_back(caches[i]->attend(
           block, {all.q.narrow(0, i, 1), all.k.narrow(0, i, 1), all.v.narrow(0, i, 1)}));

@@ -88,7 +88,8 @@ GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, Batch
   };
   const auto admit = [&] {
     if (std::ssize(live) == limits.sequences) return false;
-    if (!waiting && !(waiting = next())) return false;
+    if (!waiting) waiting = next();
+    if (!waiting) return false;
     int64_t tokens = waiting->most_tokens();
     for (const Sequence& sequence : live) tokens += sequence.request.most_tokens();
     if (!live.empty() && engine.cache_bytes(tokens) > limits.cache_bytes) return false;

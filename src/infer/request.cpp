@@ -45,7 +45,7 @@ Request parse_request(std::string_view line, Request defaults, const Tokenizer& 
   for (const TokenId token : read_token_ids(row, "stop_token_ids", model.vocab_size, origin))
     request.stop_tokens.push_back(token);
   for (const Json& stop : row.value("stop", Json())) {
-    if (!stop.is_string() || stop == "")
+    if (!stop.is_string() || stop.get<std::string>().empty())
       throw InputError("{}: \"stop\" should hold texts, found {}", origin, excerpt(stop));
     request.stop_texts.push_back(stop);
   }

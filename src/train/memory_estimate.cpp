@@ -83,6 +83,8 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   if (deferred) constant.gradients = kFp32 * parameters_;
   // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
   constant.workspace = cpu ? 368 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
+  if (cpu && ranks > 1)
+    constant.workspace += kFp32 * std::max(table, block_parameters_);  // Gloo reduces a copy.
   const int64_t widened =
       cpu && item < kFp32 ? 2 : 0;  // The CPU copies a weight gradient's operands.
 
@@ -99,10 +101,10 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
 
   // The peak comes in the head, in the last block's backward while the head's gradient is being
-  // reduced, in the reduction of the embedding's, or in an evaluation.
+  // reduced, or in an evaluation.
   const auto whole_gradient = [&](int64_t count) { return direct || deferred ? 0 : kFp32 * count; };
-  const auto reducing = [&](int64_t count) {  // Gloo reduces a copy.
-    return ranks == 1 ? 0 : whole_gradient(count) + kFp32 * (count / ranks + (cpu ? count : 0));
+  const auto reducing = [&](int64_t count) {
+    return ranks == 1 ? 0 : whole_gradient(count) + kFp32 * count / ranks;
   };
   const int64_t chunks = ceil_div(tokens, head_chunk_rows(plan));
   const int64_t logits = ceil_div(tokens, chunks) * model_.vocab_size * item;
@@ -120,16 +122,12 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
 
-  MemoryEstimate embedding = constant;
-  embedding.activations = 0;
-  embedding.gradients += reducing(table);
-
   MemoryEstimate evaluation = constant;
   evaluation.gradients = evaluation.activations = 0;
   evaluation.weights += resident ? 0 : item * (table + block_parameters_);
   evaluation.workspace +=
       evaluates_ ? inference_bytes(model_, model_.window, hardware_.device, plan.precision) : 0;
-  return std::ranges::max({head, block, embedding, evaluation}, {}, &MemoryEstimate::total);
+  return std::ranges::max({head, block, evaluation}, {}, &MemoryEstimate::total);
 }
 
 int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {

@@ -14,7 +14,7 @@ namespace endprompt {
 namespace {
 
 template <typename T>
-std::vector<T> options(const Auto<T>& fixed, std::vector<T> all) {
+std::vector<T> options(const Auto<T>& fixed, const std::vector<T>& all) {
   return fixed ? std::vector<T>{*fixed} : all;
 }
 

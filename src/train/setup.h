@@ -32,6 +32,6 @@ struct Setup {
 };
 
 /// Makes the cheap checks first: a typo must not wait for a corpus to be tokenized.
-Setup set_up(const Config& config, distributed::Job& job);
+Setup set_up(const Config& wanted, distributed::Job& job);
 
 }  // namespace endprompt

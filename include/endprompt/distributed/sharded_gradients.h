@@ -20,8 +20,8 @@ class ShardedGradients {
   /// Unless `reduce` is set, this pass's buffers stay open for the next to add to. `rounding`
   /// decides how bf16 shards are rounded.
   void begin_pass(bool reduce, Random rounding);
-  at::Tensor open(int64_t unit);
-  void close(int64_t unit);
+  at::Tensor open(int64_t index);
+  void close(int64_t index);
 
   /// Waits until every closed unit has reached its shard.
   void settle();

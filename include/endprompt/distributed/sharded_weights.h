@@ -14,8 +14,8 @@ class ShardedWeights : public Parameters {
   ShardedWeights(const hf::Layout& layout, Group& group, c10::ScalarType master,
                  c10::ScalarType working, bool resident);
 
-  at::Tensor weights(int64_t unit) override;
-  void prefetch(int64_t unit) override;
+  at::Tensor weights(int64_t index) override;
+  void prefetch(int64_t index) override;
 
   const at::Tensor& master(int64_t unit) const { return units_[unit].master; }
   /// Whoever changes the master must write the same values here too, if it is defined.
@@ -29,7 +29,7 @@ class ShardedWeights : public Parameters {
     at::Tensor working_copy = {};
     at::Tensor whole = {};
     bool gathered = false;
-    Pending gather = {};
+    Pending gather;
   };
 
   Group& group_;
