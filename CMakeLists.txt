@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.27)
 project(endprompt VERSION 0.1.0 LANGUAGES CXX)
 
 option(ENDPROMPT_CUDA "Compile the CUDA kernels when nvcc and a CUDA LibTorch are present" ON)
+option(ENDPROMPT_STRICT "Make nvcc's warnings errors, register spills included" OFF)
 option(ENDPROMPT_TESTS "Build the unit tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -40,7 +41,10 @@ if(ENDPROMPT_HAS_CUDA)
   target_sources(endprompt_ops PRIVATE src/ops/cuda/launch.cu src/ops/cuda/runtime.cpp)
   target_link_libraries(endprompt_ops PUBLIC endprompt_libtorch_cuda)
   target_compile_options(endprompt_ops PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Werror=all-warnings;-Xptxas=-warn-spills,-warn-lmem-usage>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills,-warn-lmem-usage>")
+  if(ENDPROMPT_STRICT)
+    set_property(SOURCE src/ops/cuda/launch.cu PROPERTY COMPILE_OPTIONS -Werror=all-warnings)
+  endif()
 endif()
 
 endprompt_layer(model USES endprompt_hf endprompt_ops)

@@ -22,3 +22,9 @@ target_include_directories(endprompt_libtorch_headers SYSTEM INTERFACE
 add_library(endprompt_libtorch INTERFACE)
 target_link_libraries(endprompt_libtorch INTERFACE endprompt_libtorch_headers
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
+
+# A process holds one OpenMP runtime. If LibTorch brings its own, that is the one to link against.
+if(EXISTS ${TORCH_ROOT}/lib/libgomp.so.1)
+  set_property(TARGET OpenMP::OpenMP_CXX
+               PROPERTY INTERFACE_LINK_LIBRARIES ${TORCH_ROOT}/lib/libgomp.so.1)
+endif()

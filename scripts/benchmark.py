@@ -8,6 +8,7 @@ weights, so their last losses should agree.
 import argparse
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from statistics import median
 
 from bench.contests import Contest, Figures, open_bench
@@ -36,28 +37,43 @@ def report(title: str, contest: Contest, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "work", choices=["train", "generate", "tokenize", "files"], nargs="?", default="train"
+        "work",
+        choices=["train", "generate", "tokenize", "corpus", "files"],
+        nargs="?",
+        default="train",
     )
-    parser.add_argument("--shape", choices=SHAPES, default="smollm2-135m")
+    parser.add_argument("--shape", default="smollm2-135m", help=f"a seed, or one of {[*SHAPES]}")
     parser.add_argument("--blocks", type=int, help="fewer than the shape's, so that a peer fits")
-    parser.add_argument("--lengths", type=int, nargs="+", help="in tokens; for tokenize, in MB")
+    parser.add_argument(
+        "--lengths", type=int, nargs="+", help="in tokens; for tokenize and corpus, in MB"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--steps", type=int, default=2, help="timed steps in a round")
     parser.add_argument("--new-tokens", type=int, default=32)
-    settings = ["plain", "checkpointed", "compiled"]
-    parser.add_argument("--peers", nargs="+", choices=settings, default=settings[:2])
+    parser.add_argument("--precision", default="auto", help="endprompt's, in training")
+    parser.add_argument("--peak-tflops", type=float, help="the device's nominal rate, for MFU")
+    settings = ["plain", "checkpointed", "compiled", "liger"]
+    parser.add_argument("--peers", nargs="*", choices=settings, help="default: all that can run")
     args = parser.parse_args()
+
+    if args.peers is None:
+        args.peers = (
+            settings if args.device == "cuda" and find_spec("liger_kernel") else settings[:3]
+        )
+    peak = args.peak_tflops and args.peak_tflops * 1e12
+    training = (args.batch, args.steps, args.peers, args.precision, peak)
 
     fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
     with open_bench(args.shape, args.device, **fewer) as bench:
         if args.work == "files":
             return report(f"files, {args.shape}", bench.files(), args.rounds)
         contests: dict[str, tuple[list[int], Callable[[int], Contest]]] = {
-            "train": ([2048], lambda n: bench.train(n, args.batch, args.steps, args.peers)),
+            "train": ([2048], lambda n: bench.train(n, *training)),
             "generate": ([4096, 8192], lambda n: bench.generate(n, args.new_tokens)),
             "tokenize": ([2, 40], bench.tokenize),
+            "corpus": ([40, 400], bench.corpus),
         }
         usual, contest = contests[args.work]
         for length in args.lengths or usual:

@@ -18,7 +18,7 @@ while (($#)); do
   esac
   shift
 done
-all=(doctor operators suite sanitizer nccl gloo lifecycle memory train_speed generate_speed)
+all=(doctor operators suite sanitizer nccl gloo lifecycle memory train_speed fp8_speed generate_speed)
 ((${#parts[@]})) || parts=("${all[@]}")
 
 # A bundle brings its small libraries and pytest, and finds LibTorch and CUDA in the node's Python.
@@ -58,6 +58,9 @@ run_part() {
   lifecycle) command=("${tests[@]}" "$backends" -k kill) ;;
   memory) command=("${tests[@]}" -s tests/train/test_eight_billion.py) ;;
   train_speed) command=(python3 scripts/benchmark.py train "${speed[@]}" --steps 5) ;;
+  fp8_speed)
+    command=(python3 scripts/benchmark.py train "${speed[@]}" --steps 5 --precision fp8 --peers)
+    ;;
   generate_speed) command=(python3 scripts/benchmark.py generate "${speed[@]}") ;;
   *) echo "no such part; they are: ${all[*]}" && return 2 ;;
   esac

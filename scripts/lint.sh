@@ -15,7 +15,7 @@ if [[ ${1-} == --fix ]]; then
   exit
 fi
 
-scripts/setup.sh
+scripts/setup.sh -DENDPROMPT_STRICT=ON
 say "clang-format, ruff, mypy, shellcheck"
 "clang-format-$llvm" --dry-run --Werror "${cpp[@]}"
 ruff format --check

@@ -1,6 +1,7 @@
 """Makes a model with random weights and a tokenizer, for machines that cannot reach the hub."""
 
 import argparse
+import random
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,18 @@ SHAPES = {
 }
 
 
+def shape_of(name: str) -> dict[str, Any]:
+    """One of SHAPES, or for a number, a shape drawn from that seed, which nothing was tuned to."""
+    if name in SHAPES:
+        return SHAPES[name]
+    draw = random.Random(int(name))
+    kv = draw.randint(1, 4)
+    heads = kv * draw.randint(1, 4)
+    hidden = heads * draw.choice([48, 64, 80, 128])
+    mlp = int(hidden * draw.uniform(2, 4))
+    return _shape(hidden, mlp, draw.randint(2, 6), heads, kv, draw.randint(2000, 30000))
+
+
 def save_tokenizer(folder: Path, text: str, vocab_size: int) -> None:
     """Trains a byte-level BPE that, like Llama's, puts a BOS before each prompt."""
     tokenizer = Tokenizer(models.BPE())
@@ -62,7 +75,7 @@ def save_random_model(
 ) -> Any:
     """Writes a Hugging Face folder and returns the model. `settings` override the shape's."""
     transformers.logging.disable_progress_bar()
-    settings = SHAPES[shape] | {"bos_token_id": 0, "eos_token_id": 1} | settings
+    settings = shape_of(shape) | {"bos_token_id": 0, "eos_token_id": 1} | settings
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(model_type, **settings)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)

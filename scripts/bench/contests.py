@@ -101,20 +101,50 @@ class Bench:
         shutil.rmtree(self.scratch / "run")
         return [json.loads(line) for line in lines]
 
-    def train(self, length: int, batch: int, steps: int, peers: list[str]) -> Contest:
+    def train(
+        self,
+        length: int,
+        batch: int,
+        steps: int,
+        peers: list[str],
+        precision: str,
+        peak: float | None,
+    ) -> Contest:
+        """`peak` is the device's nominal FLOP/s, for MFU."""
+        shared = self._prepare(length, batch, steps + 1)
+        ceiling = _peer("gemm_ceiling", device=self.device)
+        flops_per_token = 0.0
+
+        def rated(figures: Figures) -> Figures:
+            flops = figures["tokens/s"] * flops_per_token
+            mfu = {"MFU %": 100 * flops / peak} if peak else {}
+            return (
+                figures | mfu | {f"% of GEMM's {ceiling / 1e9:.0f} GFLOP/s": 100 * flops / ceiling}
+            )
+
         def ours() -> Figures:
-            lines = self._metrics()
-            return {
-                "tokens/s": median(line["tokens_per_second"] for line in lines[1:]),
-                "peak GiB": lines[-1]["peak_memory_bytes"] / 2**30,
-                "last loss": lines[-1]["loss"],
-            }
+            nonlocal flops_per_token
+            *_, last = lines = self._metrics(f"train.precision={precision}")
+            flops_per_token = last["model_flops_per_second"] / last["tokens_per_second"]
+            rate = median(line["tokens_per_second"] for line in lines[1:])
+            memory = last["peak_memory_bytes"] / 2**30
+            return rated({"tokens/s": rate, "peak GiB": memory, "last loss": last["loss"]})
 
-        theirs = partial(_peer, "train", **self._prepare(length, batch, steps + 1))
+        def theirs(peer: str) -> Figures:
+            return rated(_peer("train", **shared, setting=peer))
+
         contest: Contest = {"endprompt": ours}
-        return contest | {f"transformers, {peer}": partial(theirs, setting=peer) for peer in peers}
+        return contest | {f"transformers, {peer}": partial(theirs, peer) for peer in peers}
 
-    def loss_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
+    def fp8_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
+        self._prepare(length, batch, steps)
+        faster = ("train.learning_rate=1e-3", "train.warmup_steps=20")
+        return {
+            name: [m["loss"] for m in self._metrics(*faster, f"train.precision={name}")]
+            for name in ("bf16", "fp8")
+        }
+
+    def state_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
         """Of the three ways to hold optimizer state, with one sample in each micro-batch."""
         shared = self._prepare(length, batch, steps)
         common = ("train.precision=bf16", "train.micro_batch_size=1")
@@ -140,7 +170,7 @@ class Bench:
         theirs = partial(_peer, "generate", model=self.model, device=self.device, requests=requests)
         return {"endprompt": ours, "transformers": theirs}
 
-    def tokenize(self, megabytes: int) -> Contest:
+    def _rows(self, megabytes: int) -> Path:
         """Source files as rows. They repeat only past what the standard library holds."""
         paths = sorted(Path(sysconfig.get_path("stdlib")).glob("**/*.py"))
         rows = self.scratch / "rows.jsonl"
@@ -149,6 +179,10 @@ class Bench:
                 if out.tell() >= megabytes * 1e6:
                     break
                 print(json.dumps({"text": path.read_text("utf-8", "replace")[:50_000]}), file=out)
+        return rows
+
+    def tokenize(self, megabytes: int) -> Contest:
+        rows = self._rows(megabytes)
 
         def ours() -> Figures:
             seconds = _seconds("tokenize", self.model, "--input", rows)
@@ -156,6 +190,20 @@ class Bench:
 
         theirs = partial(_peer, "tokenize", model=self.model, rows=rows)
         return {"endprompt": ours, "tokenizers": theirs}
+
+    def corpus(self, megabytes: int) -> Contest:
+        """Building the token cache, which has no peer: it is for comparing sizes."""
+        self._prepare(length=64, batch=1, steps=1)
+        files = f"--set=data.files={self._rows(megabytes)}"
+
+        def ours() -> Figures:
+            for cache in self.scratch.glob("*.tokens"):
+                cache.unlink()
+            command = [BINARY, "inspect", "--config", self.scratch / "train.json", files]
+            seconds, kibibytes = _run("/usr/bin/time", "-f", "%e %M", *command).stderr.split()[-2:]
+            return {"seconds": float(seconds), "peak GiB": int(kibibytes) / 2**20}
+
+        return {"endprompt": ours}
 
     def files(self) -> Contest:
         self._prepare(length=64, batch=1, steps=1)

@@ -26,6 +26,12 @@ def _now(device: str) -> float:
     return time.perf_counter()
 
 
+def _timed(device: str, work: Callable[[], object]) -> float:
+    start = _now(device)
+    work()
+    return _now(device) - start
+
+
 def _peak_gib(device: str) -> float:
     if device == "cuda":
         return float(torch.cuda.max_memory_allocated() / 2**30)
@@ -77,6 +83,10 @@ def train(model: str, device: str, samples: str, batch: int, factor: int, settin
     network = _extended(model, factor, torch.float32).to(device)
     if setting == "checkpointed":
         network.gradient_checkpointing_enable()
+    if setting == "liger":
+        from liger_kernel.transformers import apply_liger_kernel_to_llama
+
+        apply_liger_kernel_to_llama(model=network, fused_linear_cross_entropy=False)
     if setting == "compiled":
         for block in network.model.layers:
             block.compile()
@@ -86,6 +96,16 @@ def train(model: str, device: str, samples: str, batch: int, factor: int, settin
         rates.append(tokens / (_now(device) - start))
         start = _now(device)
     return {"tokens/s": median(rates[1:]), "peak GiB": _peak_gib(device), "last loss": losses[-1]}
+
+
+def gemm_ceiling(device: str) -> float:
+    """The best FLOP/s that torch's libraries reach on one large product, in training's dtype."""
+    size, dtype = (8192, torch.bfloat16) if device == "cuda" else (2048, torch.float32)
+    a, b = torch.randn(2, size, size, dtype=dtype, device=device)
+    products = [lambda: a @ b.T]
+    if device == "cpu":  # oneDNN, which on some processors is far faster than MKL.
+        products.append(lambda: torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], ""))
+    return 2 * size**3 / min(_timed(device, product) for product in products * 10)
 
 
 def generate(model: str, device: str, requests: str) -> Figures:
@@ -127,10 +147,7 @@ def files(model: str, device: str, scratch: str) -> Figures:
     import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
 
     def timed(work: Callable[[], object]) -> float:
-        start = _now(device)
-        work()
-        os.sync()
-        return _now(device) - start
+        return _timed(device, work) + _timed(device, os.sync)
 
     def load(folder: str, dtype: torch.dtype) -> Any:
         return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)

@@ -12,12 +12,11 @@ namespace {
 
 bool check_operators(c10::Device device, std::ostream& out) {
   bool sound = true;
-  for (const Precision precision : {Precision::kFp32, Precision::kBf16}) {
+  for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kFp8}) {
+    if (!ops::supports(device, precision)) continue;
     fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(), name_of(precision));
-    const auto round =
-        ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[0]);
-    const auto odd =
-        ops::compare_with_twins(device, ops::dtype_of(precision), ops::kCheckShapes[1]);
+    const auto round = ops::compare_with_twins(device, precision, ops::kCheckShapes[0]);
+    const auto odd = ops::compare_with_twins(device, precision, ops::kCheckShapes[1]);
     for (size_t i = 0; i < round.size(); ++i) {
       const bool passed = round[i].passed() && odd[i].passed();
       fmt::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n",

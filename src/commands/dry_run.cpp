@@ -50,13 +50,13 @@ void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out) {
   row("window", fmt::format("{} -> {}", base.architecture().window, model.window));
   row("rope", describe(model.rope));
   row("batch", fmt::format("{} x {} tokens", config.train.batch_size, length));
-  if (config.train.epochs) {
-    row("steps", fmt::format("{} epochs; the corpus decides, and `endprompt inspect` counts it",
-                             *config.train.epochs));
-  } else {
-    const Budget budget(config, /*samples_per_epoch=*/0);
+  try {  // Only a budget in epochs needs the corpus, and a plan is still of use without it.
+    const Budget budget(config,
+                        config.train.epochs ? open_dataset(config, base).samples_per_epoch() : 0);
     row("steps", std::to_string(budget.steps()));
     row("tokens", std::to_string(budget.samples() * length));
+  } catch (const InputError& error) {
+    row("steps", fmt::format("unknown, for a budget in epochs: {}", error.what()));
   }
   row("hardware", fmt::format("{} x {} with {}", hardware.ranks,
                               hardware.device == DeviceKind::kCuda ? "GPU" : "CPU",

@@ -52,7 +52,7 @@ struct LoadedModel {
         parameters(decoder.layout(), *stored.weights(),
                    at::TensorOptions(place.dtype).device(place.device)),
         engine(decoder, parameters, place.dtype) {
-    if (place.device.is_cuda()) ops::require_sound_operators(place.device, place.dtype);
+    if (place.device.is_cuda()) ops::require_sound_operators(place.device, place.precision);
   }
 
   Decoder decoder;

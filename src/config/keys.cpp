@@ -31,8 +31,7 @@ std::vector<Key> keys(Config& config) {
   auto& context = config.context;
   auto& train = config.train;
   const Json unset = nullptr;
-  const auto precision =
-      choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
+  const auto state = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
   return {
       key("model", config.model, text(), kRequired,
           "The base model: a Hugging Face folder, a hub id or a run folder."),
@@ -100,12 +99,16 @@ std::vector<Key> keys(Config& config) {
           "Applies to matrices and embeddings, not to norms or biases."),
       key("train.max_grad_norm", train.max_grad_norm, real_from(0), 1.0,
           "Gradients are clipped to this norm. 0 turns clipping off."),
-      key("train.precision", train.precision, or_auto(precision), "auto",
-          "Of weights and activations. `auto` is fp32 on the CPU and bf16 on a GPU."),
+      key("train.precision", train.precision,
+          or_auto(choice<Precision>(
+              {{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}, {"fp8", Precision::kFp8}})),
+          "auto",
+          "Of weights and activations. `auto` is fp32 on the CPU and bf16 on a GPU. fp8 is bf16 "
+          "with the blocks' products in fp8."),
       key("train.recompute", train.recompute, or_auto(block_count()), "auto",
           "Blocks that recompute their activations instead of keeping them. `auto` is as few as "
           "memory allows."),
-      key("train.state", train.state, or_auto(precision), "auto",
+      key("train.state", train.state, or_auto(state), "auto",
           "Of master weights, gradients and moments. bf16 rounds stochastically. `auto` is fp32 "
           "whenever that fits."),
       key("train.sharding", train.sharding,
@@ -121,6 +124,8 @@ std::vector<Key> keys(Config& config) {
           "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient "
           "until then."),
       key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),
+      key("train.profile", train.profile, flag(), false,
+          "Time every operator in the second step, into `profile.json`."),
       key("train.timeout_seconds", train.timeout_seconds, integer(1, kLongestWait), 600,
           "A job of several ranks ends when one of them finishes no block for this long."),
 

@@ -136,11 +136,15 @@ std::optional<TokenCache::Summary> current_summary(const fs::path& path, const s
 
 }  // namespace
 
+fs::path TokenCache::folder_of(const Config::Data& data) {
+  return data.cache_dir.value_or(user_cache_folder() / "endprompt");
+}
+
 TokenCache TokenCache::open(const Config::Data& data, const Tokenizer& tokenizer,
                             int64_t vocab_size) {
   const std::vector<CorpusFile> files = find_corpus_files(data.files);
   const std::string stamp = stamp_of(files);
-  const fs::path folder = data.cache_dir.value_or(user_cache_folder() / "endprompt");
+  const fs::path folder = folder_of(data);
   const fs::path path = folder / (cache_name(data, tokenizer, vocab_size) + ".tokens");
   make_folder(folder);
 

@@ -11,7 +11,7 @@ ShardedGradients::ShardedGradients(const hf::Layout& layout, Group& group, c10::
       direct_(group.job().alone() && dtype == at::kFloat) {
   for (const hf::Unit& tensors : layout) {
     const Shard shard = group.shard_of(tensors.size());
-    units_.push_back({shard, ops::zeros({shard.size}, fp32_.dtype(dtype))});
+    units_.push_back({shard, tensors.matrix_size(), ops::zeros({shard.size}, fp32_.dtype(dtype))});
   }
 }
 
@@ -25,6 +25,14 @@ at::Tensor ShardedGradients::open(int64_t index) {
   if (direct_) return unit.sum;
   if (!unit.whole.defined()) unit.whole = ops::zeros({unit.shard.padded_whole}, fp32_);
   return unit.whole;
+}
+
+FlatGradient ShardedGradients::open_to_overwrite(int64_t index) {
+  Unit& unit = units_[index];
+  if (direct_ || unit.whole.defined()) return {open(index)};
+  unit.whole = ops::empty({unit.shard.padded_whole}, fp32_);
+  unit.whole.slice(0, unit.matrix_size).zero_();
+  return {unit.whole, /*blank=*/true};
 }
 
 void ShardedGradients::close(int64_t index) {

@@ -16,6 +16,7 @@ namespace {
 /// Prints the snapshot's folder, or the first line of the error.
 constexpr const char* kDownload = R"(
 import sys
+sys.path = [folder for folder in sys.path if folder]  # Nothing from the working directory.
 try:
     from huggingface_hub import snapshot_download
     repo, revision, *patterns = sys.argv[1:]

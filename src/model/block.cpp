@@ -1,7 +1,6 @@
 #include "endprompt/model/block.h"
 
 #include "endprompt/ops/buffers.h"
-#include "endprompt/ops/matmul.h"
 #include "model/views.h"
 
 namespace endprompt {
@@ -11,20 +10,9 @@ using at::Tensor;
 
 Tensor by_sample(const Tensor& x, const Pass& pass) { return x.unflatten(0, {pass.samples, -1}); }
 
-struct NormAndProjection {
-  Tensor norm;
-  Tensor projection;
-};
-
-/// The backward of y = rms_norm(x, norm) projection^T, with `bypass` added to the result.
-Tensor norm_and_project_backward(const Tensor& x, double epsilon, const Tensor& gradient,
-                                 const Tensor& bypass, const NormAndProjection& weights,
-                                 const NormAndProjection& gradients) {
-  const ops::RmsNormBackward io{ops::matmul(gradient, weights.projection), gradients.norm, bypass,
-                                ops::empty(x.sizes(), x.options())};
-  ops::rms_norm_backward(x, weights.norm, epsilon, io);
-  ops::matmul_add(gradients.projection, gradient.t(), io.output);
-  return io.gradient;
+/// Room for the peaks of the rows of `x`, if the pass has a use for them.
+Tensor peaks_for(const Tensor& x, const Pass& pass) {
+  return pass.fp8 ? ops::empty({x.size(0)}, x.options().dtype(at::kFloat)) : Tensor();
 }
 
 }  // namespace
@@ -51,11 +39,15 @@ ops::Qkv Block::split_heads(const Tensor& qkv) const {
 
 Activations Block::activate(const Residual& stream, const Pass& pass) const {
   const double epsilon = model_.norm_epsilon;
+  const auto normed = [&](const Tensor& x, const Tensor& residual, const Tensor& norm) {
+    const Tensor peaks = peaks_for(x, pass);
+    return ops::Operand{ops::rms_norm(x, norm, epsilon, residual, peaks), peaks};
+  };
   Activations kept;
   kept.input = stream.latest;
   kept.qkv =
-      ops::linear(ops::rms_norm(kept.input, weights_.attention_norm, epsilon, stream.earlier),
-                  weights_.qkv, weights_.qkv_bias);
+      ops::Projection(weights_.qkv, pass.fp8)
+          .forward(normed(kept.input, stream.earlier, weights_.attention_norm), weights_.qkv_bias);
 
   auto [q, k, v] = split_heads(kept.qkv);
   if (model_.qk_norm) {
@@ -66,44 +58,58 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   ops::rotate(k, pass.rotation, k);
   kept.attended = pass.attend(index_, {by_sample(q, pass), by_sample(k, pass), by_sample(v, pass)});
 
-  kept.middle = ops::linear(kept.attended.output.view({q.size(0), -1}), weights_.attention_out);
-  kept.gate_up = ops::linear(ops::rms_norm(kept.middle, weights_.mlp_norm, epsilon, kept.input),
-                             weights_.gate_up);
+  kept.middle = ops::Projection(weights_.attention_out, pass.fp8)
+                    .forward({kept.attended.output.view({q.size(0), -1})});
+  kept.gate_up = ops::Projection(weights_.gate_up, pass.fp8)
+                     .forward(normed(kept.middle, kept.input, weights_.mlp_norm));
   return kept;
 }
 
-Residual Block::finish(const Activations& activations) const {
-  return {ops::linear(ops::swiglu(activations.gate_up), weights_.down), activations.middle};
+Residual Block::finish(const Activations& activations, const Pass& pass) const {
+  const Tensor peaks = peaks_for(activations.gate_up, pass);
+  return {ops::Projection(weights_.down, pass.fp8)
+              .forward({ops::swiglu(activations.gate_up, peaks), peaks}),
+          activations.middle};
 }
 
-Tensor Block::backward(Activations activations, const Pass& pass, const Tensor& gradient,
-                       const Tensor& flat_gradient) const {
-  const double epsilon = model_.norm_epsilon;
-  const Views gradients(unit_, flat_gradient);
-  {
-    const Tensor hidden = ops::matmul(gradient, weights_.down);
-    ops::swiglu_backward(activations.gate_up, hidden);
-    ops::matmul_add(gradients.down, gradient.t(), hidden);
-  }
-  const Tensor middle_gradient = norm_and_project_backward(
-      activations.middle, epsilon, activations.gate_up, gradient,
-      {weights_.mlp_norm, weights_.gate_up}, {gradients.mlp_norm, gradients.gate_up});
-  activations.gate_up.reset();
+ops::Operand Block::backward(Activations activations, const Pass& pass,
+                             const ops::Operand& gradient, const FlatGradient& flat) const {
+  const Views gradients(unit_, flat.values);
+  // The backward of a norm of `x` and the projection that follows it, plus the residual's `bypass`.
+  const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, Tensor Views::* matrix,
+                                   const ops::Operand& incoming, const Tensor& bypass) {
+    ops::Projection projection(weights_.*matrix, pass.fp8);
+    const ops::RmsNormBackward io{projection.backward(incoming), gradients.*norm, bypass,
+                                  ops::empty(x.sizes(), x.options()), peaks_for(x, pass)};
+    ops::rms_norm_backward(x, weights_.*norm, model_.norm_epsilon, io);
+    projection.add_weight_gradient(gradients.*matrix, flat.blank, io.output);
+    return ops::Operand{io.gradient, io.peaks};
+  };
 
-  const Tensor qkv_gradient = attention_backward(activations, pass, middle_gradient, gradients);
-  if (model_.qkv_bias) gradients.qkv_bias.add_(qkv_gradient.sum(0, /*keepdim=*/false, at::kFloat));
-  return norm_and_project_backward(activations.input, epsilon, qkv_gradient, middle_gradient,
-                                   {weights_.attention_norm, weights_.qkv},
-                                   {gradients.attention_norm, gradients.qkv});
+  const Tensor peaks = peaks_for(activations.gate_up, pass);
+  {
+    ops::Projection down(weights_.down, pass.fp8);
+    const Tensor hidden = down.backward(gradient);
+    ops::swiglu_backward(activations.gate_up, hidden, peaks);
+    down.add_weight_gradient(gradients.down, flat.blank, hidden);
+  }
+  const ops::Operand middle =
+      normed_backward(activations.middle, &Views::mlp_norm, &Views::gate_up,
+                      {std::exchange(activations.gate_up, {}), peaks}, gradient.values);
+
+  ops::Projection out(weights_.attention_out, pass.fp8);
+  const Tensor qkv = attention_backward(activations, pass, out.backward(middle), gradients);
+  out.add_weight_gradient(gradients.attention_out, flat.blank,
+                          activations.attended.output.view({qkv.size(0), -1}));
+  if (model_.qkv_bias) gradients.qkv_bias.add_(qkv.sum(0, /*keepdim=*/false, at::kFloat));
+  return normed_backward(activations.input, &Views::attention_norm, &Views::qkv, {qkv},
+                         middle.values);
 }
 
 Tensor Block::attention_backward(const Activations& activations, const Pass& pass,
                                  const Tensor& gradient, const Views& gradients) const {
-  const Tensor& attended = activations.attended.output;
-  ops::matmul_add(gradients.attention_out, gradient.t(), attended.view({gradient.size(0), -1}));
-  const ops::Qkv rotated = activations.attended.backward(
-      ops::matmul(gradient, weights_.attention_out).view_as(attended));
-
+  const ops::Qkv rotated =
+      activations.attended.backward(gradient.view_as(activations.attended.output));
   Tensor result = ops::empty(activations.qkv.sizes(), activations.qkv.options());
   const auto [q, k, v] = split_heads(result);
   ops::rotate_backward(rotated.q.flatten(0, 1), pass.rotation, q);

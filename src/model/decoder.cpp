@@ -27,7 +27,7 @@ Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, cons
     const Block current = block(parameters, index);
     parameters.prefetch(unit_of_block(index + 1));
     Activations activations = current.activate(stream, pass);
-    stream = current.finish(activations);
+    stream = current.finish(activations, pass);
     if (keep) keep(index, std::move(activations));
   }
   return stream;

@@ -1,6 +1,7 @@
 #include "endprompt/ops/attention.h"
 
 #include "endprompt/ops/buffers.h"
+#include "endprompt/ops/profile.h"
 #include "ops/cpu/attention.h"
 #include "ops/cpu/thin.h"
 #include "ops/library_attention.h"
@@ -60,7 +61,12 @@ void check(const Qkv& inputs) {
 Attended attention(const Qkv& inputs) {
   check(inputs);
   TORCH_CHECK(inputs.q.size(1) == inputs.k.size(1));
-  return inputs.q.is_cpu() ? cpu_attention(inputs) : library_attention(inputs);
+  const Profile::Span span("attention");
+  Attended result = inputs.q.is_cpu() ? cpu_attention(inputs) : library_attention(inputs);
+  return {result.output, [backward = std::move(result.backward)](const Tensor& gradient) {
+            const Profile::Span span("attention");
+            return backward(gradient);
+          }};
 }
 
 Tensor cached_attention(const Qkv& inputs) {

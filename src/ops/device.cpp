@@ -92,6 +92,16 @@ c10::Device open_device(DeviceKind kind, int index) {
   return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
 }
 
+bool supports(c10::Device device, Precision precision) {
+  if constexpr (cuda::kCompiled) {
+    if (device.is_cuda() && precision == Precision::kFp8) {
+      const cuda::Gpu gpu = cuda::describe(device.index());
+      return std::pair(gpu.major, gpu.minor) >= std::pair(8, 9);
+    }
+  }
+  return true;
+}
+
 std::string describe_cuda_build() {
   if constexpr (cuda::kCompiled) return cuda::describe_build();
   return "none";

@@ -5,6 +5,7 @@
 #include "endprompt/base/math.h"
 #include "endprompt/ops/buffers.h"
 #include "endprompt/ops/matmul.h"
+#include "endprompt/ops/profile.h"
 #include "ops/cuda/runtime.h"
 #include "ops/kernels/kernel.h"
 
@@ -13,7 +14,8 @@ namespace {
 
 /// Launches `make(T{})`, where T is the element type of `x`, on the device of `x`.
 template <typename Make>
-void launch(const Tensor& x, Grid grid, Make make) {
+void launch(const char* name, const Tensor& x, Grid grid, Make make) {
+  const Profile::Span span(name);
   const Kernel kernel =
       x.scalar_type() == at::kFloat ? Kernel(make(float{})) : Kernel(make(Bf16{}));
   if constexpr (cuda::kCompiled) {
@@ -50,7 +52,7 @@ kernels::StateRounding narrow(RoundingKey rounding) {
 void turn(const Tensor& x, const Rotation& rotation, const Tensor& out, float direction) {
   TORCH_CHECK(x.dim() == 3 && x.sizes() == out.sizes());
   const int64_t angles = x.size(0) * x.size(2) / 2;
-  launch(x, {x.size(0), x.size(1) * x.size(2) / 2}, [&]<typename T>(T) {
+  launch("rope", x, {x.size(0), x.size(1) * x.size(2) / 2}, [&]<typename T>(T) {
     return kernels::Rotate<T>{rows_of<T>(x), rows_of<T>(out), elements<float>(rotation.cos, angles),
                               elements<float>(rotation.sin, angles), direction};
   });
@@ -58,12 +60,14 @@ void turn(const Tensor& x, const Rotation& rotation, const Tensor& out, float di
 
 }  // namespace
 
-Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual) {
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual,
+                const Tensor& peaks) {
   Tensor output = empty(x.sizes(), x.options());
   const int64_t width = x.size(-1);
-  launch(x, {x.numel() / width, width}, [&]<typename T>(T) {
-    return kernels::RmsNorm<T>{rows_of<T>(x), elements<T>(residual, x.numel()),
-                               elements<T>(weight, width), output.data_ptr<T>(), float(epsilon)};
+  launch("rms_norm", x, {x.numel() / width, width}, [&]<typename T>(T) {
+    return kernels::RmsNorm<T>{
+        rows_of<T>(x),        elements<T>(residual, x.numel()),          elements<T>(weight, width),
+        output.data_ptr<T>(), elements<float>(peaks, x.numel() / width), float(epsilon)};
   });
   return output;
 }
@@ -75,12 +79,13 @@ void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
   const int64_t rows = x.numel() / width;
   const int64_t groups = ceil_div(rows, kernels::RmsNormBackward<float>::kGroup);
   const Tensor partials = empty({groups, width}, x.options().dtype(at::kFloat));
-  launch(x, {groups, width}, [&]<typename T>(T) {
+  launch("rms_norm", x, {groups, width}, [&]<typename T>(T) {
     return kernels::RmsNormBackward<T>{rows_of<T>(x),
                                        elements<T>(weight, width),
                                        rows_of<T>(io.gradient),
                                        elements<T>(io.bypass, x.numel()),
                                        elements<T>(io.output, x.numel()),
+                                       elements<float>(io.peaks, rows),
                                        partials.data_ptr<float>(),
                                        rows,
                                        float(epsilon)};
@@ -96,23 +101,57 @@ void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Ten
   turn(gradient, rotation, out, -1);
 }
 
-Tensor swiglu(const Tensor& gate_up) {
+Tensor swiglu(const Tensor& gate_up, const Tensor& peaks) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
   Tensor output = empty({grid.rows, grid.width}, gate_up.options());
-  launch(gate_up, grid, [&]<typename T>(T) {
+  launch("swiglu", gate_up, grid, [&]<typename T>(T) {
     return kernels::Swiglu<T>{elements<T>(gate_up, 2 * output.numel()), output.data_ptr<T>(),
-                              grid.width};
+                              elements<float>(peaks, grid.rows), grid.width};
   });
   return output;
 }
 
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient) {
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& peaks) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
-  launch(gate_up, grid, [&]<typename T>(T) {
+  launch("swiglu", gate_up, grid, [&]<typename T>(T) {
     const int64_t count = grid.rows * grid.width;
     return kernels::SwigluBackward<T>{elements<T>(gate_up, 2 * count), elements<T>(gradient, count),
-                                      grid.width};
+                                      elements<float>(peaks, grid.rows), grid.width};
   });
+}
+
+Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout) {
+  using Tiles = kernels::Quantize<float>;
+  const int64_t rows = x.size(0);
+  const int64_t width = x.size(1);
+  TORCH_CHECK(rows % 16 == 0 && width % 16 == 0, "fp8 needs multiples of 16, found ", x.sizes());
+  const auto fp32 = x.options().dtype(at::kFloat);
+  if (!peaks.defined()) {
+    peaks = empty({rows}, fp32);
+    launch("quantize", x, {rows, width}, [&]<typename T>(T) {
+      return kernels::RowPeaks<T>{elements<T>(x, x.numel()), peaks.data_ptr<float>(), width};
+    });
+  }
+  const Tensor peak = peaks.max();
+  const auto fp8 = x.options().dtype(layout.wide_range ? at::kFloat8_e5m2 : at::kFloat8_e4m3fn);
+  Fp8 result{layout.by_row ? empty({rows, width}, fp8) : Tensor(),
+             layout.by_column ? empty({width, rows}, fp8) : Tensor(), empty({}, fp32)};
+  const auto bytes = [](const Tensor& part) {
+    return part.defined() ? static_cast<uint8_t*>(part.data_ptr()) : nullptr;
+  };
+  const Grid grid{rows / Tiles::kTileRows * ceil_div(width, Tiles::kTileWidth),
+                  std::min(width, Tiles::kTileWidth)};
+  launch("quantize", x, grid, [&]<typename T>(T) {
+    return kernels::Quantize<T>{elements<T>(x, x.numel()),
+                                peak.data_ptr<float>(),
+                                bytes(result.by_row),
+                                bytes(result.by_column),
+                                result.scale.data_ptr<float>(),
+                                rows,
+                                width,
+                                layout.wide_range};
+  });
+  return result;
 }
 
 HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
@@ -128,7 +167,7 @@ HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targe
     const auto part = [&](const Tensor& whole) { return whole.slice(0, rows.begin, rows.end); };
     const Tensor logits = buffer.slice(0, 0, rows.size());
     matmul_into(logits, part(hidden), head.t());
-    launch(logits, {rows.size(), vocabulary}, [&]<typename T>(T) {
+    launch("cross_entropy", logits, {rows.size(), vocabulary}, [&]<typename T>(T) {
       return kernels::CrossEntropy<T>{logits.data_ptr<T>(),
                                       elements<int64_t>(targets, tokens) + rows.begin,
                                       elements<float>(weights, tokens) + rows.begin,
@@ -143,7 +182,7 @@ HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targe
 Tensor sum_of_squares(const Tensor& flat) {
   const Grid grid = flat_grid(flat);
   const Tensor partials = empty({grid.rows}, flat.options().dtype(at::kFloat));
-  launch(flat, grid, [&]<typename T>(T) {
+  launch("gradient_norm", flat, grid, [&]<typename T>(T) {
     return kernels::SumOfSquares<T>{elements<T>(flat, flat.numel()), partials.data_ptr<float>(),
                                     flat.numel()};
   });
@@ -152,7 +191,7 @@ Tensor sum_of_squares(const Tensor& flat) {
 
 void accumulate(const Tensor& total, const Tensor& addend, RoundingKey rounding) {
   const int64_t size = total.numel();
-  launch(total, flat_grid(total), [&]<typename T>(T) {
+  launch("accumulate", total, flat_grid(total), [&]<typename T>(T) {
     return kernels::Accumulate<T>{elements<T>(total, size), elements<float>(addend, size), size,
                                   narrow(rounding)};
   });
@@ -161,7 +200,7 @@ void accumulate(const Tensor& total, const Tensor& addend, RoundingKey rounding)
 void adamw(const AdamWState& state, const AdamWStep& step) {
   const int64_t size = state.weights.numel();
   const auto debias = [&](double beta) { return 1 - std::pow(beta, double(step.count)); };
-  launch(state.weights, flat_grid(state.weights), [&]<typename T>(T) {
+  launch("adamw", state.weights, flat_grid(state.weights), [&]<typename T>(T) {
     return kernels::AdamW<T>{.weights = elements<T>(state.weights, size),
                              .gradient = elements<T>(state.gradient, size),
                              .first_moment = elements<T>(state.first_moment, size),

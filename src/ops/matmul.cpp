@@ -4,6 +4,7 @@
 #include <ATen/ops/mm.h>
 
 #include "endprompt/ops/buffers.h"
+#include "endprompt/ops/profile.h"
 #include "ops/cpu/gemm.h"
 #include "ops/cpu/thin.h"
 
@@ -16,22 +17,24 @@ void multiply(at::Tensor out, const at::Tensor& a, const at::Tensor& b, bool acc
   const auto matrix = [](const at::Tensor& x) {
     return cpu::Matrix{x.data_ptr<float>(), x.size(0), x.size(1), x.stride(0), x.stride(1)};
   };
+  const bool mixed = out.scalar_type() != a.scalar_type();
+  if (mixed && a.is_cpu()) {  // The mixed-type product exists on CUDA only.
+    const auto widened = [](const at::Tensor& x) {
+      return x.stride(1) == 1 ? convert(x, at::kFloat) : convert(x.t(), at::kFloat).t();
+    };
+    return multiply(out, widened(a), widened(b), accumulate);
+  }
+
+  const Profile::Span span("matmul");
   const bool cpu_fp32 = a.is_cpu() && a.scalar_type() == at::kFloat;
   if (cpu_fp32 && a.size(0) <= cpu::kThinRows && a.stride(1) == 1 && b.stride(0) == 1) {
     cpu::thin_gemm(matrix(out), matrix(a), matrix(b), accumulate);
   } else if (cpu_fp32 && cpu::prefers_blocked_gemm()) {
     cpu::blocked_gemm(matrix(out), matrix(a), matrix(b), accumulate);
-  } else if (!accumulate) {
-    at::mm_out(out, a, b);
-  } else if (out.scalar_type() == a.scalar_type()) {
-    out.addmm_(a, b);
-  } else if (out.is_cuda()) {
-    at::addmm_out(out, out, a, b, out.scalar_type());
-  } else {  // The mixed-type product exists on CUDA only.
-    const auto widened = [&](const at::Tensor& x) {
-      return x.stride(1) == 1 ? convert(x, at::kFloat) : convert(x.t(), at::kFloat).t();
-    };
-    multiply(out, widened(a), widened(b), accumulate);
+  } else if (mixed) {
+    accumulate ? at::addmm_out(out, out, a, b, at::kFloat) : at::mm_out(out, a, b, at::kFloat);
+  } else {
+    accumulate ? at::addmm_out(out, out, a, b) : at::mm_out(out, a, b);
   }
 }
 

@@ -43,6 +43,14 @@ Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets
   return -(log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1) * weights).sum();
 }
 
+Tensor round_to_fp8(const Tensor& x, c10::ScalarType format) {
+  const Tensor values = x.to(at::kFloat);
+  // Divided by a tensor: for a number, CUDA would multiply by its rounded reciprocal.
+  const Tensor step =
+      values.abs().max() / values.new_full({}, format == at::kFloat8_e5m2 ? 57344 : 448);
+  return (values * step.reciprocal()).to(format).to(at::kDouble) * step;
+}
+
 AdamWState adamw(const AdamWState& state, const AdamWStep& step) {
   constexpr double kBeta1 = AdamWStep::kBeta1;
   constexpr double kBeta2 = AdamWStep::kBeta2;

@@ -10,7 +10,10 @@
 #include <fmt/core.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "endprompt/base/math.h"
+#include "endprompt/ops/device.h"
 #include "endprompt/ops/matmul.h"
+#include "endprompt/ops/projection.h"
 #include "endprompt/ops/reference.h"
 
 namespace endprompt::ops {
@@ -38,6 +41,9 @@ class Checker {
     return {matmuls(),   residual_norm(), head_norm(), rotation(),
             gated_mlp(), attend(),        loss(),      optimizer()};
   }
+
+  /// What fp8 adds to bf16.
+  std::vector<Comparison> run_fp8() { return {peaks(), fp8_projection()}; }
 
  private:
   using Pairs = std::vector<std::pair<Tensor, Tensor>>;
@@ -72,11 +78,49 @@ class Checker {
     const Tensor y = ops::matmul(x, w.t());
     const Tensor sum = random_fp32(w.sizes()) * 100;
     const Tensor expected_sum = leaf(sum) + leaf(y).t().mm(leaf(x));
+    const Tensor product = random_fp32(w.sizes());
     matmul_add(sum, y.t(), x);
+    matmul_into(product, y.t(), x);
     return judge("matmul", 1,
                  {{y, leaf(x).mm(leaf(w).t())},
                   {ops::matmul(y, w), leaf(y).mm(leaf(w))},
-                  {sum, expected_sum}});
+                  {sum, expected_sum},
+                  {product, leaf(y).t().mm(leaf(x))}});
+  }
+
+  Comparison peaks() {
+    const Tensor x = random({tokens_, 2 * shape_.width});
+    const Tensor weight = random({x.size(1)});
+    const Tensor found = random_fp32({4, tokens_});
+    const RmsNormBackward io{random(x.sizes()), random_fp32(weight.sizes()), {}, {}, found[1]};
+    const Tensor normed = rms_norm(x, weight, kEpsilon, {}, found[0]);
+    rms_norm_backward(x, weight, kEpsilon, io);
+    const Tensor gated = swiglu(x, found[2]);
+    swiglu_backward(x, random(gated.sizes()), found[3]);
+    Pairs pairs;
+    for (const Tensor& rows : {normed, io.gradient, gated, x})
+      pairs.emplace_back(found[std::ssize(pairs)], rows.abs().amax(1));
+    return judge("peaks", 2, pairs);
+  }
+
+  Comparison fp8_projection() {
+    const Tensor x = random({round_up(tokens_, 16), round_up(shape_.width, 16)}, 30);
+    const Tensor w = random({round_up(shape_.vocabulary, 16) + 2048, x.size(1)}, 0.02);
+    const Tensor bias = random({w.size(0)});
+    const Tensor incoming = random({x.size(0), w.size(0)}, 1e-6);
+    const Tensor twin_x = reference::round_to_fp8(x, at::kFloat8_e4m3fn);
+    const Tensor twin_w = reference::round_to_fp8(w, at::kFloat8_e4m3fn);
+    const Tensor twin_incoming = reference::round_to_fp8(incoming, at::kFloat8_e5m2);
+    Projection projection(w, /*fp8=*/true);
+    Pairs pairs{{projection.forward({x}, bias), twin_x.mm(twin_w.t()) + bias}};
+    const Tensor total = random_fp32(w.sizes());
+    for (const bool blank : {true, false}) {
+      pairs.emplace_back(projection.backward({incoming}), twin_incoming.mm(twin_w));
+      projection.add_weight_gradient(total, blank, x);
+    }
+    pairs.emplace_back(total, 2 * twin_incoming.t().mm(twin_x));
+    return judge("fp8 projection", 2,
+                 pairs);  // Tensor cores add fp8 products at about bf16's precision.
   }
 
   Comparison residual_norm() {
@@ -227,14 +271,16 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   return (difference / exact.abs().max()).item<double>();
 }
 
-std::vector<Comparison> compare_with_twins(c10::Device device, c10::ScalarType dtype,
+std::vector<Comparison> compare_with_twins(c10::Device device, Precision precision,
                                            const CheckShape& shape) {
-  return Checker(device, dtype, shape).run();
+  Checker checker(device, dtype_of(precision), shape);
+  return precision == Precision::kFp8 ? checker.run_fp8() : checker.run();
 }
 
-void require_sound_operators(c10::Device device, c10::ScalarType dtype) {
+void require_sound_operators(c10::Device device, Precision precision) {
+  if (precision == Precision::kFp8) require_sound_operators(device, Precision::kBf16);
   for (const CheckShape& shape : kCheckShapes) {
-    for (const Comparison& check : compare_with_twins(device, dtype, shape)) {
+    for (const Comparison& check : compare_with_twins(device, precision, shape)) {
       if (check.passed()) continue;
       throw std::runtime_error(fmt::format(
           "{} differs from its reference by {:.1e} on {} (limit {:.1e}); see `endprompt doctor`",

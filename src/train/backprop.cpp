@@ -12,7 +12,8 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
   const auto weights_of = [&](int64_t unit) { return parameters.weights(unit); };
   const auto gradient_of = [&](int64_t unit) { return gradients.open(unit); };
   const at::Tensor tokens = upload(batch.tokens);
-  const Pass pass = decoder.begin(upload(batch.positions), batch.samples);
+  Pass pass = decoder.begin(upload(batch.positions), batch.samples);
+  pass.fp8 = options.fp8;
 
   std::vector<Activations> tape(model.blocks);
   ops::HeadLoss result;
@@ -33,16 +34,17 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
   }
   gradients.close(decoder.head_unit());
 
-  at::Tensor gradient = std::move(result.hidden_gradient);
+  ops::Operand gradient{std::move(result.hidden_gradient)};
   for (int64_t index = model.blocks - 1; index >= 0; --index) {
     const int64_t unit = Decoder::unit_of_block(index);
     const Block block = decoder.block(parameters, index);
     if (index > 0) parameters.prefetch(unit - 1);
     if (index < options.recompute) tape[index] = block.activate({tape[index].input}, pass);
-    gradient = block.backward(std::exchange(tape[index], {}), pass, gradient, gradients.open(unit));
+    gradient = block.backward(std::exchange(tape[index], {}), pass, gradient,
+                              gradients.open_to_overwrite(unit));
     gradients.close(unit);
   }
-  decoder.embedding(gradient_of).index_add_(0, tokens, ops::convert(gradient, at::kFloat));
+  decoder.embedding(gradient_of).index_add_(0, tokens, ops::convert(gradient.values, at::kFloat));
   gradients.close(Decoder::kEmbeddingUnit);
   gradients.settle();
   return result.loss;

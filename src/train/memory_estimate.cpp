@@ -79,7 +79,7 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   constant.state = 4 * size_of(plan.state) * parameters_ / ranks;
   if (resident)
     constant.weights =
-        item * (parameters_ - (plan.state == plan.precision ? parameters_ / ranks : 0));
+        item * (parameters_ - (size_of(plan.state) == item ? parameters_ / ranks : 0));
   if (deferred) constant.gradients = kFp32 * parameters_;
   // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
   constant.workspace = cpu ? 368 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
@@ -121,6 +121,12 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
+  if (plan.precision ==
+      Precision::kFp8) {  // The gate's gradient in both orders, and its weights or their gradient.
+    const int64_t gate_up = 2 * model_.intermediate_size * model_.hidden_size;
+    block.workspace +=
+        mlp + std::max(gate_up, whole_gradient(gate_up) == 0 ? kFp32 * gate_up - mlp : 0);
+  }
 
   MemoryEstimate evaluation = constant;
   evaluation.gradients = evaluation.activations = 0;

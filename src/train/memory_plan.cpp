@@ -41,7 +41,17 @@ void Planner::resolve(Config& config) {
   Config::Train& train = config.train;
   train.precision = train.precision.value_or(default_precision(hardware_.device));
   if (train.precision == Precision::kFp32 && train.state == Precision::kBf16) {
-    throw InputError("train.state: bf16 needs train.precision: bf16");
+    throw InputError("train.state: bf16 needs train.precision: bf16 or fp8");
+  }
+  if (train.precision == Precision::kFp8) {
+    for (const int64_t size : {length_, model_.hidden_size, model_.intermediate_size,
+                               model_.qkv_width(), model_.heads * model_.head_dim}) {
+      if (size % 16 != 0)
+        throw InputError(
+            "train.precision: fp8 needs the sequence length and the model's widths to be multiples "
+            "of 16, found {}",
+            size);
+    }
   }
   auto plan = fastest(train);
   if (evaluates_ &&
@@ -73,7 +83,9 @@ std::optional<MemoryPlan> Planner::fastest(const Config::Train& fixed) const {
     sizes.push_back(sizes.back() + 1);
 
   const Precision precision = fixed.precision.value();
-  for (const Precision state : options(fixed.state, {Precision::kFp32, precision})) {
+  for (const Precision state :
+       options(fixed.state,
+               {Precision::kFp32, precision == Precision::kFp32 ? precision : Precision::kBf16})) {
     std::optional<MemoryPlan> best;
     for (const Sharding sharding :
          options(fixed.sharding, {Sharding::kGradients, Sharding::kParameters})) {

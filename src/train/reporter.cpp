@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
+#include "endprompt/base/json.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
@@ -33,10 +33,26 @@ std::string Reporter::report(const StepMetrics& metrics) {
                                 {"grad_norm", metrics.grad_norm},
                                 {"learning_rate", metrics.learning_rate},
                                 {"tokens_per_second", rate},
+                                {"model_flops_per_second", rate * flops_per_token_},
                                 {"peak_memory_bytes", metrics.peak_memory_bytes},
                                 {"total_tokens", metrics.total_tokens},
                                 {"skipped", metrics.skipped}}
       .dump();
+}
+
+void report_profile(const ops::Profile& profile, const std::filesystem::path& file) {
+  const auto entries = profile.entries();
+  double total = 0;
+  for (const auto& [name, entry] : entries) total += entry.seconds;
+  Json document;
+  std::string line = "profile:";
+  for (const auto& [name, entry] : entries) {
+    document[name] = {
+        {"calls", entry.calls}, {"seconds", entry.seconds}, {"share", entry.seconds / total}};
+    line += fmt::format(" {} {:.1f}%", name, 100 * entry.seconds / total);
+  }
+  write_json(file, document);
+  spdlog::info(line);
 }
 
 }  // namespace endprompt

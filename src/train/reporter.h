@@ -2,7 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <string>
+
+#include "endprompt/ops/profile.h"
 
 namespace endprompt {
 
@@ -20,7 +23,8 @@ struct StepMetrics {
 /// Times the steps, and logs the progress line.
 class Reporter {
  public:
-  explicit Reporter(int64_t last_step) : last_step_(last_step) {}
+  Reporter(int64_t last_step, double flops_per_token)
+      : last_step_(last_step), flops_per_token_(flops_per_token) {}
 
   /// Call as each step ends. Returns its line for metrics.jsonl.
   std::string report(const StepMetrics& metrics);
@@ -29,10 +33,14 @@ class Reporter {
   using Clock = std::chrono::steady_clock;
 
   int64_t last_step_;
+  double flops_per_token_;
   int64_t steps_timed_ = 0;
   double mean_seconds_ = 0;
   Clock::time_point previous_ = Clock::now();
   Clock::time_point logged_;
 };
+
+/// Writes a step's profile, and logs each operator's share.
+void report_profile(const ops::Profile& profile, const std::filesystem::path& file);
 
 }  // namespace endprompt

@@ -12,22 +12,12 @@ namespace {
 
 /// Keys that decide where, how fast or how long a run goes, but not what it learns. The model and
 /// the corpus may move, too: their contents are compared instead of their names.
-constexpr std::array kMayChange{"model",
-                                "output",
-                                "device",
-                                "data.files",
-                                "data.cache_dir",
-                                "train.epochs",
-                                "train.steps",
-                                "train.tokens",
-                                "train.micro_batch_size",
-                                "train.recompute",
-                                "train.sharding",
-                                "train.reduce_every",
-                                "train.overlap",
-                                "train.timeout_seconds",
-                                "eval.",
-                                "checkpoint."};
+constexpr std::array kMayChange{"model",           "output",         "device",
+                                "data.files",      "data.cache_dir", "train.epochs",
+                                "train.steps",     "train.tokens",   "train.micro_batch_size",
+                                "train.recompute", "train.sharding", "train.reduce_every",
+                                "train.overlap",   "train.profile",  "train.timeout_seconds",
+                                "eval.",           "checkpoint."};
 
 [[noreturn]] void refuse(const RunRecord& now, const std::string& difference) {
   throw InputError("{}: holds another run: {}; choose another output", now.config.output,

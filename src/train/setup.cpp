@@ -90,12 +90,17 @@ Setup set_up(const Config& wanted, Job& job) {
   RunRecord record{wanted};
   Config& config = record.config;
   const c10::Device device = open_own_device(config, job);
+  if (config.train.precision && !ops::supports(device, *config.train.precision)) {
+    throw InputError("train.precision: fp8 needs compute capability 8.9, and this is {}",
+                     ops::describe(device));
+  }
   const Hardware hardware = survey(config.device.value(), device, job);
   record.ranks = hardware.ranks;
   record.memory_bytes = hardware.memory_bytes;
   std::optional<RunFolder> folder;
   const std::optional<RunRecord> stored = claim_folder(job, config.output, folder);
   find_corpus_files(config.data.files);
+  config.data.cache_dir = TokenCache::folder_of(config.data);
 
   const StoredModel base = leader_first(job, [&] { return StoredModel(config.model); });
   const hf::Architecture model = extend(base.architecture(), config);

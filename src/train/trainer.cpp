@@ -1,5 +1,7 @@
 #include "endprompt/train/trainer.h"
 
+#include <future>
+
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
@@ -86,7 +88,7 @@ class Trainer {
     const int64_t last_step = setup_.budget.steps();
     const int64_t every = config_.checkpoint.every_steps;
     if (progress_.step == 0) evaluate(setup_.base.architecture());
-    Reporter reporter(last_step);
+    Reporter reporter(last_step, setup_.planner.flops_per_token());
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
       StepMetrics metrics = step();
@@ -117,13 +119,28 @@ class Trainer {
     return Outcome::kFinished;
   }
 
+  /// Reads samples on another thread, so that a slow disk does not hold up the device.
+  std::future<std::vector<Sample>> fetch(Range indices) const {
+    return std::async(std::launch::async, [&dataset = setup_.dataset, indices] {
+      std::vector<Sample> batch;
+      for (int64_t index = indices.begin; index < indices.end; ++index)
+        batch.push_back(dataset.sample(index));
+      return batch;
+    });
+  }
+
   StepMetrics step() {
     const Range indices = setup_.budget.next_batch(progress_);
-    std::vector<Sample> batch;
-    for (int64_t index = indices.begin; index < indices.end; ++index)
-      batch.push_back(setup_.dataset.sample(index));
+    const std::vector<Sample> batch =
+        (upcoming_.valid() ? std::move(upcoming_) : fetch(indices)).get();
+    upcoming_ = fetch(setup_.budget.next_batch({.samples = indices.end}));
     const double rate = setup_.budget.learning_rate(progress_.step + 1);
+
+    std::optional<ops::Profile> profile;  // The first step would show only the warming up.
+    if (config_.train.profile && progress_.step == setup_.start.step + 1)
+      profile.emplace(setup_.device);
     const StepResult result = learner_.step(batch, progress_, rate);
+    if (profile && job_.leads()) report_profile(*profile, paths_.root / "profile.json");
     progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
     const int64_t length = setup_.dataset.settings().sequence_length;
     return {progress_.step,
@@ -180,6 +197,7 @@ class Trainer {
   Learner learner_;
   Progress progress_;
   int64_t saved_step_;
+  std::future<std::vector<Sample>> upcoming_;
 };
 
 void announce(const Setup& setup, int ranks) {
@@ -210,8 +228,7 @@ Outcome train_as(const Config& config, distributed::Job& job) {
   announce(setup, job.size());
   job.limit_stalls(config.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   if (setup.device.is_cuda()) {
-    ops::require_sound_operators(setup.device,
-                                 ops::dtype_of(setup.record.config.train.precision.value()));
+    ops::require_sound_operators(setup.device, setup.record.config.train.precision.value());
   }
   distributed::Group group(job, setup.device);
   const Outcome outcome = Trainer(setup, group).run();

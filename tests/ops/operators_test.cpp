@@ -24,11 +24,29 @@ TEST_P(Operators, MatchTheirTwins) {
   shapes.push_back({1, 2, 1, 1, 4, 3, 5});         // Smaller than one vector.
   shapes.push_back({2, 129, 6, 2, 64, 576, 385});  // One past a block of keys and a slab.
   shapes.push_back({1, 301, 7, 1, 34, 515, 97});   // A group that does not divide a block.
-  for (const CheckShape& shape : shapes) {
-    for (const Comparison& check : compare_with_twins(device(), dtype(), shape)) {
-      EXPECT_TRUE(check.passed()) << check.op << " at length " << shape.length << ": "
-                                  << check.error << " > " << check.tolerance;
+  std::vector precisions{precision()};
+  if (precision() == Precision::kBf16 && supports(device(), Precision::kFp8))
+    precisions.push_back(Precision::kFp8);
+  for (const Precision each : precisions) {
+    for (const CheckShape& shape : shapes) {
+      for (const Comparison& check : compare_with_twins(device(), each, shape)) {
+        EXPECT_TRUE(check.passed()) << check.op << " at length " << shape.length << ": "
+                                    << check.error << " > " << check.tolerance;
+      }
     }
+  }
+}
+
+TEST_P(Operators, QuantizingKeepsZerosAndNans) {
+  const Tensor x = at::zeros({16, 32}, at::TensorOptions(dtype()).device(device()));
+  const auto restored = [&] {
+    const Fp8 result = quantize(x, {}, {.by_row = true});
+    return result.by_row.to(at::kFloat).mul(result.scale);
+  };
+  EXPECT_EQ(restored().count_nonzero().item<int64_t>(), 0);
+  for (const float poison : {NAN, INFINITY}) {
+    x[3][5].fill_(poison);
+    EXPECT_TRUE(restored()[3][5].isnan().item<bool>());
   }
 }
 

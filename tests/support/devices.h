@@ -28,7 +28,8 @@ class OnEachDevice : public ::testing::TestWithParam<std::tuple<DeviceKind, Prec
     }
   }
   static c10::Device device() { return ops::open_device(std::get<0>(GetParam())); }
-  static c10::ScalarType dtype() { return ops::dtype_of(std::get<1>(GetParam())); }
+  static Precision precision() { return std::get<1>(GetParam()); }
+  static c10::ScalarType dtype() { return ops::dtype_of(precision()); }
 };
 
 }  // namespace endprompt::test

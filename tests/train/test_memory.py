@@ -119,3 +119,11 @@ def test_evaluation_gives_way_to_training_unless_it_is_asked_for(plan_8b):
 
 def test_the_manual_has_the_current_table():
     assert plan_table.table() in (ROOT / "docs/clusters.md").read_text()
+
+
+def test_a_budget_in_epochs_is_counted_if_the_corpus_is_there(run, plan_8b):
+    assert "unknown, for a budget in epochs" in plan_8b(8, 80, "train.epochs=1").stdout
+    del run.settings["train__steps"]
+    tokens = 61 * len(run.samples(train__epochs=1))
+    assert re.search(rf"tokens +{tokens}\n", run.train("--dry-run", train__epochs=1).stdout)
+    assert not run.folder.exists()

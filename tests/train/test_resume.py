@@ -73,6 +73,7 @@ def test_a_signal_saves_and_stops(stop, ranks, run):
 def test_a_finished_run_is_left_alone_or_given_more_steps(run):
     run.train()
     before = snapshot(run.folder)
+    assert b'"auto"' not in before[run.folder / "config.json"]
     assert "has finished" in run.train().stderr
     assert "has finished" in run.train(train__steps=2).stderr
     assert snapshot(run.folder) == before

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -7,7 +8,7 @@ from transformers import get_scheduler
 
 from random_model import save_random_model
 from support import oracle
-from support.runs import PROSE, assert_close, assert_same_updates, edit_json
+from support.runs import DEVICE, PROSE, assert_close, assert_refused, assert_same_updates, edit_json
 
 EMBEDDING = "model.embed_tokens.weight"
 
@@ -72,8 +73,9 @@ def test_micro_batch_size_changes_only_the_rounding(run):
         assert_same_updates(other.weights(), run.weights(), start_of(run), 1e-3)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp8"])
 def test_recomputation_changes_nothing(precision, run):
+    run.settings["data__sequence_length"] = 64
     runs = [run.beside(blocks, train__recompute=blocks) for blocks in ("none", "1", "all")]
     for each, blocks in zip(runs, (0, 1, 2), strict=True):
         assert f"{blocks} blocks recomputed" in each.train(train__precision=precision).stderr
@@ -103,6 +105,32 @@ def test_steps_too_small_for_bf16_still_move_the_weights(state, run):
     wanted = run.weights()[name] - start
     moved = half.weights()[name] - (start if state == "fp32" else start.bfloat16().float())
     assert (moved * wanted).sum() / wanted.square().sum() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.any_device
+@pytest.mark.parametrize("state", ["fp32", "bf16"])
+def test_fp8_follows_bf16(state, run):
+    if DEVICE == "cuda" and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("this GPU has no fp8")
+    assert_refused(run.train(train__precision="fp8", status=2), "multiples of 16", 61)
+    run.settings |= {"data__sequence_length": 64, "train__steps": 20, "train__state": state}
+    run.train(train__precision="bf16")
+    eight = run.beside("eight")
+    eight.train(train__precision="fp8", train__micro_batch_size=3)
+    assert eight.metrics("loss") != run.metrics("loss")
+    # e4m3 rounds at 2^-4, and a step's 320 tokens average that down.
+    assert_close(eight.metrics("loss"), run.metrics("loss"), 2**-4 / 320**0.5 * 2)
+    assert_close(eight.metrics("grad_norm"), run.metrics("grad_norm"), 2**-4)
+
+
+@pytest.mark.any_device
+def test_the_profile_counts_every_operator(run):
+    run.train(train__profile=True)
+    profile = json.loads((run.folder / "profile.json").read_text())
+    assert profile["attention"]["calls"] == 2 * 2
+    assert profile["matmul"]["calls"] == 3 * (4 * 2 + 1)
+    assert {"adamw", "cross_entropy", "rms_norm", "rope", "swiglu"} < profile.keys()
+    assert all(entry["seconds"] > 0 for entry in profile.values())
 
 
 @pytest.mark.parametrize("schedule", ["constant", "cosine", "linear"])

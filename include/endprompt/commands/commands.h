@@ -23,7 +23,8 @@ struct Hypothesis {
   std::optional<double> gpu_gibibytes;
 };
 
-/// Plans a run from the model's config.json alone, and writes nothing.
+/// Plans a run from the model's config.json. To count steps, a budget in epochs tokenizes the
+/// corpus.
 void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out);
 
 /// Shows a run's first samples: `count` of them, or by default all as JSON and a few otherwise.

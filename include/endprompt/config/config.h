@@ -13,7 +13,7 @@
 namespace endprompt {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
-enum class Precision : uint8_t { kFp32, kBf16 };
+enum class Precision : uint8_t { kFp32, kBf16, kFp8 };
 enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta };
 enum class Method : uint8_t { kEndPrompt };
 enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
@@ -21,7 +21,7 @@ enum class Sharding : uint8_t { kGradients, kParameters };
 enum class ReduceEvery : uint8_t { kStep, kMicroBatch };
 
 constexpr const char* name_of(Precision precision) {
-  return precision == Precision::kFp32 ? "fp32" : "bf16";
+  return precision == Precision::kFp32 ? "fp32" : precision == Precision::kBf16 ? "bf16" : "fp8";
 }
 
 constexpr Precision default_precision(DeviceKind device) {
@@ -77,6 +77,7 @@ struct Config {
     Auto<Sharding> sharding;
     Auto<ReduceEvery> reduce_every;
     bool overlap{};
+    bool profile{};
     int64_t timeout_seconds{};
   } train;
 

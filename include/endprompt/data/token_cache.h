@@ -25,6 +25,9 @@ class TokenCache {
   /// have changed. Processes that ask at the same time share one build.
   static TokenCache open(const Config::Data& data, const Tokenizer& tokenizer, int64_t vocab_size);
 
+  /// `data.cache_dir`, resolved.
+  static fs::path folder_of(const Config::Data& data);
+
   const Summary& summary() const { return summary_; }
   Tokens read(Range range) const;
 

@@ -5,7 +5,7 @@
 
 #include "endprompt/base/random.h"
 #include "endprompt/distributed/group.h"
-#include "endprompt/hf/layout.h"
+#include "endprompt/model/block.h"
 
 namespace endprompt::distributed {
 
@@ -21,6 +21,8 @@ class ShardedGradients {
   /// decides how bf16 shards are rounded.
   void begin_pass(bool reduce, Random rounding);
   at::Tensor open(int64_t index);
+  /// For a caller that writes every matrix of the unit in full.
+  FlatGradient open_to_overwrite(int64_t index);
   void close(int64_t index);
 
   /// Waits until every closed unit has reached its shard.
@@ -30,6 +32,7 @@ class ShardedGradients {
  private:
   struct Unit {
     Shard shard;
+    int64_t matrix_size;
     at::Tensor sum;
     at::Tensor whole = {};
     uint64_t rounding_key = 0;

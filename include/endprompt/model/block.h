@@ -5,7 +5,7 @@
 
 #include "endprompt/hf/layout.h"
 #include "endprompt/ops/attention.h"
-#include "endprompt/ops/fused.h"
+#include "endprompt/ops/projection.h"
 
 namespace endprompt {
 
@@ -20,6 +20,7 @@ struct Residual {
 struct Pass {
   int64_t samples = 1;
   ops::Rotation rotation;
+  bool fp8 = false;  ///< For the blocks' products.
   /// Inference replaces this with attention over a KV cache.
   std::function<ops::Attended(int64_t block, const ops::Qkv&)> attend =
       [](int64_t /*block*/, const ops::Qkv& inputs) { return ops::attention(inputs); };
@@ -35,6 +36,13 @@ struct Activations {
   at::Tensor gate_up;
 };
 
+/// A unit's flat fp32 gradient. If it is `blank`, its matrices hold garbage and are to be
+/// overwritten, which spares clearing and reading them.
+struct FlatGradient {
+  at::Tensor values;
+  bool blank = false;
+};
+
 /// One transformer block, as views of a flat buffer.
 class Block {
  public:
@@ -42,12 +50,11 @@ class Block {
 
   /// All of the forward pass but its last product, which recomputation can do without.
   Activations activate(const Residual& stream, const Pass& pass) const;
-  Residual finish(const Activations& activations) const;
+  Residual finish(const Activations& activations, const Pass& pass) const;
 
-  /// From the gradient of the block's output to that of its input. The weights' gradients are added
-  /// to `flat_gradient`, which is fp32 and laid out like the weights.
-  at::Tensor backward(Activations activations, const Pass& pass, const at::Tensor& gradient,
-                      const at::Tensor& flat_gradient) const;
+  /// From the gradient of the block's output to that of its input. The weights' go into `flat`.
+  ops::Operand backward(Activations activations, const Pass& pass, const ops::Operand& gradient,
+                        const FlatGradient& flat) const;
 
  private:
   struct Views {
@@ -58,6 +65,7 @@ class Block {
 
   /// [tokens, QKV width] as three [tokens, heads, head size].
   ops::Qkv split_heads(const at::Tensor& qkv) const;
+  /// From the gradient of attention's output to that of the QKV product.
   at::Tensor attention_backward(const Activations& activations, const Pass& pass,
                                 const at::Tensor& gradient, const Views& gradients) const;
 

@@ -25,6 +25,9 @@ DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus = count_
 /// Makes GPU `index`, or the CPU, this thread's device.
 c10::Device open_device(DeviceKind kind, int index = 0);
 
+/// fp8 needs compute capability 8.9. The CPU emulates it.
+bool supports(c10::Device device, Precision precision);
+
 /// Which CUDA the kernels were compiled with, if any.
 std::string describe_cuda_build();
 std::string describe(c10::Device device);

@@ -3,6 +3,9 @@
 //
 // "Rows" are a contiguous [tokens, width], or [tokens, heads, width] with any stride between
 // tokens.
+//
+// Where an operator takes `peaks`, fp32 [rows] or undefined, it also leaves there each row's
+// largest magnitude, for `quantize`.
 
 #pragma once
 
@@ -15,13 +18,15 @@ namespace endprompt::ops {
 using Tensor = at::Tensor;
 
 /// RMSNorm of rows `x`; the result is contiguous. A `residual` is first added to `x`, in place.
-Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual = {});
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual = {},
+                const Tensor& peaks = {});
 
 struct RmsNormBackward {
   Tensor gradient;         ///< Rows. Of the output on entry, and of `x` on return.
   Tensor weight_gradient;  ///< fp32 [width]; added to.
   Tensor bypass = {};      ///< Optional: a gradient that reaches `x` by the residual path.
   Tensor output = {};      ///< Optional: receives the forward result, which then need not be kept.
+  Tensor peaks = {};       ///< Optional: of the gradient of `x`.
 };
 void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
                        const RmsNormBackward& io);
@@ -37,9 +42,25 @@ void rotate(const Tensor& x, const Rotation& rotation, const Tensor& out);
 void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Tensor& out);
 
 /// silu(gate) * up, from [tokens, gate | up].
-Tensor swiglu(const Tensor& gate_up);
+Tensor swiglu(const Tensor& gate_up, const Tensor& peaks = {});
 /// In place: `gate_up` becomes its own gradient, and `gradient`, the output's, becomes the output.
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient);
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& peaks = {});
+
+/// A matrix as fp8 values times one fp32 scalar.
+struct Fp8 {
+  Tensor by_row;
+  Tensor by_column;  ///< The transpose, contiguous.
+  Tensor scale;
+};
+
+struct Fp8Layout {
+  bool by_row = false;
+  bool by_column = false;
+  bool wide_range = false;  ///< e5m2 rather than e4m3.
+};
+
+/// Both sizes of `x` are multiples of 16. If `peaks` is undefined, they are measured first.
+Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout);
 
 struct HeadLoss {
   Tensor loss;             ///< fp64 scalar: the sum of weight * negative log-likelihood.

@@ -4,7 +4,8 @@
 
 namespace endprompt::ops {
 
-// The operands are matrices of one dtype, row-major or transposed.
+// The operands are matrices of one dtype, row-major or transposed. `out` may be fp32 where they are
+// bf16; the product is then never rounded.
 
 at::Tensor matmul(const at::Tensor& a, const at::Tensor& b);
 
@@ -14,7 +15,7 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
 /// out = a b
 void matmul_into(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
 
-/// out += a b. `out` may be fp32 where the operands are bf16; the product is then never rounded.
+/// out += a b
 void matmul_add(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b);
 
 }  // namespace endprompt::ops

@@ -14,6 +14,8 @@ Tensor swiglu(const Tensor& gate_up);
 Tensor attention(const Qkv& inputs);
 Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
                  const Tensor& weights);
+/// `x` as `quantize` leaves it, in fp64.
+Tensor round_to_fp8(const Tensor& x, c10::ScalarType format);
 /// The state after the step.
 AdamWState adamw(const AdamWState& state, const AdamWStep& step);
 

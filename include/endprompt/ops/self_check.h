@@ -7,6 +7,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "endprompt/config/config.h"
+
 namespace endprompt::ops {
 
 /// The largest difference over the largest expected magnitude. It is NaN if either has a NaN.
@@ -36,10 +38,10 @@ inline constexpr std::array<CheckShape, 2> kCheckShapes{
     {{1, 256, 8, 2, 128, 1024, 2048}, {3, 67, 3, 1, 10, 77, 301}}};
 
 /// Runs every operator, forward and backward, on seeded random inputs.
-std::vector<Comparison> compare_with_twins(c10::Device device, c10::ScalarType dtype,
+std::vector<Comparison> compare_with_twins(c10::Device device, Precision precision,
                                            const CheckShape& shape);
 
 /// Throws if any operator disagrees with its twin on `kCheckShapes`.
-void require_sound_operators(c10::Device device, c10::ScalarType dtype);
+void require_sound_operators(c10::Device device, Precision precision);
 
 }  // namespace endprompt::ops

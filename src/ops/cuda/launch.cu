@@ -29,8 +29,9 @@ struct Block {
   }
 };
 
+/// Asking for 16 warps an SM allows 128 registers. Left alone, ptxas spills to fit more warps.
 template <int Threads, typename K>
-__global__ void __launch_bounds__(Threads) run_rows(const K kernel) {
+__global__ void __launch_bounds__(Threads, 512 / Threads) run_rows(const K kernel) {
   kernel(int64_t{blockIdx.x}, Team<Block<Threads>>());
 }
 

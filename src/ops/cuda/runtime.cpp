@@ -44,6 +44,8 @@ int64_t peak_allocated_bytes(int index) {
       .peak;
 }
 
+void synchronize() noexcept { static_cast<void>(cudaDeviceSynchronize()); }
+
 CUstream_st* current_stream() { return c10::cuda::getCurrentCUDAStream().stream(); }
 
 }  // namespace endprompt::ops::cuda

@@ -29,5 +29,7 @@ Gpu describe(int index);
 void select(int index);
 int64_t peak_allocated_bytes(int index);
 CUstream_st* current_stream();
+/// A fault is left for the next call to report.
+void synchronize() noexcept;
 
 }  // namespace endprompt::ops::cuda

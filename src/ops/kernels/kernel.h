@@ -5,6 +5,7 @@
 
 #include "ops/kernels/adamw.h"
 #include "ops/kernels/cross_entropy.h"
+#include "ops/kernels/quantize.h"
 #include "ops/kernels/rms_norm.h"
 #include "ops/kernels/rope.h"
 #include "ops/kernels/swiglu.h"
@@ -17,9 +18,10 @@ template <template <typename> class... Kernels>
 using InBothTypes = std::variant<Kernels<float>..., Kernels<Bf16>...>;
 
 /// Every kernel. Each is called as `kernel(row, team)`, and both backends compile all of them.
-using Kernel = InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate,
-                           kernels::Swiglu, kernels::SwigluBackward, kernels::CrossEntropy,
-                           kernels::SumOfSquares, kernels::Accumulate, kernels::AdamW>;
+using Kernel =
+    InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate, kernels::Swiglu,
+                kernels::SwigluBackward, kernels::CrossEntropy, kernels::SumOfSquares,
+                kernels::Accumulate, kernels::AdamW, kernels::RowPeaks, kernels::Quantize>;
 
 struct Grid {
   int64_t rows;

@@ -11,9 +11,13 @@
 #ifdef __CUDACC__
 #define ENDPROMPT_INLINE __host__ __device__ __forceinline__
 #define ENDPROMPT_EACH_LANE
+#define ENDPROMPT_ROLLED _Pragma("unroll 1")
+#define ENDPROMPT_UNROLLED _Pragma("unroll")
 #else
 #define ENDPROMPT_INLINE [[gnu::always_inline]] inline
 #define ENDPROMPT_EACH_LANE _Pragma("omp simd")
+#define ENDPROMPT_ROLLED
+#define ENDPROMPT_UNROLLED
 #if defined(__x86_64__) && !defined(__clang__)
 // glibc has a vector expf, but declares it only under -ffast-math, which breaks infinities.
 extern "C" [[gnu::simd("notinbranch")]] float expf(float) noexcept;
@@ -59,6 +63,10 @@ struct Floats {
   template <typename F>
   ENDPROMPT_INLINE Floats zip(const Floats& other, F f) const {
     return from([&](int i) { return f(lane[i], other.lane[i]); });
+  }
+
+  ENDPROMPT_INLINE Floats abs() const {
+    return map([](float x) { return fabsf(x); });
   }
 
   ENDPROMPT_INLINE friend Floats operator+(const Floats& a, const Floats& b) {

@@ -19,6 +19,7 @@ struct RmsNorm {
   const T* residual;  // If not null, it is added to `input` in place first.
   const T* weight;
   T* output;
+  float* peaks;  // Of the output; may be null.
   float epsilon;
 
   template <typename Threads>
@@ -30,8 +31,10 @@ struct RmsNorm {
     }
     // The norm is of the sum as it was rounded, so recomputing from the sum gives the same bits.
     const float scale = inverse_rms(team, x, width, epsilon);
-    team.each(width, [&](auto at) {
-      at.store(output + row * width, at.load(x) * scale * at.load(weight));
+    team.each_with_peak(width, peaks, row, [&](auto at) {
+      const auto result = at.load(x) * scale * at.load(weight);
+      at.store(output + row * width, result);
+      return result;
     });
   }
 };
@@ -47,6 +50,7 @@ struct RmsNormBackward {
   Rows<T> gradient;  // Of the output on entry, of the input on return.
   const T* bypass;   // If not null, the gradient that reaches the input by the residual path.
   T* output;         // If not null, the forward result is written here again.
+  float* peaks;      // Of the input's gradient; may be null.
   float* weight_partials;
   int64_t rows;
   float epsilon;
@@ -63,7 +67,7 @@ struct RmsNormBackward {
       const float dot =
           team.sum(width, [&](auto at) { return at.load(grad) * at.load(weight) * at.load(x); });
       const float along = dot * scale / static_cast<float>(width);
-      team.each(width, [&](auto at) {
+      team.each_with_peak(width, peaks, row, [&](auto at) {
         const auto unit = at.load(x) * scale;
         const auto gain = at.load(weight);
         const auto incoming = at.load(grad);
@@ -72,6 +76,7 @@ struct RmsNormBackward {
         at.store(partial, at.load(partial) + incoming * unit);
         at.store(grad, outgoing);
         if (output != nullptr) at.store(output + row * width, unit * gain);
+        return outgoing;
       });
     }
   }

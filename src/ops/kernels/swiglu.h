@@ -13,36 +13,44 @@ template <typename T>
 struct Swiglu {
   const T* gate_up;
   T* output;
+  float* peaks;  // Of the output; may be null.
   int64_t width;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
     const T* gates = gate_up + 2 * row * width;
-    team.each(width, [&](auto at) {
+    team.each_with_peak(width, peaks, row, [&](auto at) {
       const auto gate = at.load(gates);
-      at.store(output + row * width, gate * sigmoid(gate) * at.load(gates + width));
+      const auto result = gate * sigmoid(gate) * at.load(gates + width);
+      at.store(output + row * width, result);
+      return result;
     });
   }
 };
 
 template <typename T>
 struct SwigluBackward {
-  T* gate_up;   // Becomes its own gradient.
-  T* gradient;  // Of the output on entry; the output itself on return.
+  T* gate_up;    // Becomes its own gradient.
+  T* gradient;   // Of the output on entry; the output itself on return.
+  float* peaks;  // Of the gradient of `gate_up`; may be null.
   int64_t width;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
     T* gates = gate_up + 2 * row * width;
-    team.each(width, [&](auto at) {
+    team.each_with_peak(width, peaks, row, [&](auto at) {
       const auto gate = at.load(gates);
       const auto up = at.load(gates + width);
       const auto incoming = at.load(gradient + row * width);
       const auto open = sigmoid(gate);
       const auto silu = gate * open;
-      at.store(gates, incoming * up * (open + silu * (1.0F - open)));
-      at.store(gates + width, incoming * silu);
+      const auto gate_gradient = incoming * up * (open + silu * (1.0F - open));
+      const auto up_gradient = incoming * silu;
+      at.store(gates, gate_gradient);
+      at.store(gates + width, up_gradient);
       at.store(gradient + row * width, silu * up);
+      return gate_gradient.abs().zip(up_gradient.abs(),
+                                     [](float a, float b) { return a > b ? a : b; });
     });
   }
 };

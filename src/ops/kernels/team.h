@@ -48,6 +48,15 @@ class Team {
     return reduce(width, -INFINITY, Larger{}, body);
   }
 
+  /// As `each`. Unless `peaks` is null, `peaks[row]` gets the largest magnitude that `body`
+  /// returns.
+  template <typename Body>
+  ENDPROMPT_INLINE void each_with_peak(int64_t width, float* peaks, int64_t row, Body body) const {
+    if (peaks == nullptr) return each(width, body);
+    const float peak = max(width, [&](auto at) { return body(at).abs(); });
+    if (leads()) peaks[row] = peak;
+  }
+
   /// True in exactly one thread.
   ENDPROMPT_INLINE bool leads() const { return Backend::rank() == 0; }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "endprompt/ops/fused.h"
+
+namespace endprompt::ops {
+
+/// A matrix on its way into a product. The kernel that wrote it may have left its rows' peaks,
+/// which saves fp8 a pass over it.
+struct Operand {
+  Tensor values;
+  Tensor peaks = {};
+};
+
+/// y = x weight^T + bias, and its backward.
+///
+/// In fp8, every operand is scaled by its own largest magnitude as it is now, with no history:
+/// activations and weights to e4m3, gradients to e5m2. Sums and results are as without it.
+class Projection {
+ public:
+  Projection(Tensor weight, bool fp8) : weight_(std::move(weight)), fp8_(fp8) {}
+
+  Tensor forward(const Operand& x, const Tensor& bias = {}) const;
+
+  /// The gradient of x, from that of y.
+  Tensor backward(const Operand& gradient);
+  /// Then the gradient of the weight: it is added to the fp32 `total`, or replaces a `blank` one.
+  /// It comes second because x is recomputed by the kernel that takes the first result.
+  void add_weight_gradient(const Tensor& total, bool blank, const Tensor& x);
+
+ private:
+  Tensor weight_;
+  bool fp8_;
+  Tensor gradient_;
+  Fp8 gradient_fp8_;
+};
+
+}  // namespace endprompt::ops
