@@ -15,6 +15,10 @@ from bench.contests import Contest, Figures, open_bench
 from random_model import SHAPES
 
 
+def short(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.4g}"
+
+
 def report(title: str, contest: Contest, rounds: int) -> None:
     results: dict[str, list[Figures]] = {name: [] for name in contest}
     for index in range(rounds):
@@ -29,7 +33,7 @@ def report(title: str, contest: Contest, rounds: int) -> None:
         for figure in ours[0]:
             values = [run[figure] for run in runs]
             ratio = median(run[figure] for run in ours) / median(values)
-            cell = f"{median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+            cell = f"{short(median(values))} ({short(min(values))} to {short(max(values))})"
             cells.append(cell if runs is ours else f"{cell}, {ratio:.2f}x")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

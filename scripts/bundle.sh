@@ -25,10 +25,9 @@ for program in "${programs[@]}"; do
     xargs -r cp -L -t "$bundle/lib"
 done
 
-python -m pip install --quiet --no-compile --target "$bundle/python" 'pytest>=9,<10' >&2
+python -m pip install --quiet --no-compile --no-warn-conflicts --target "$bundle/python" 'pytest>=9,<10' >&2
 python -m pip install --quiet --no-deps --target "$stage/tool" 'nvidia-cuda-sanitizer-api==13.0.*' >&2
-find "$stage/tool" -type f \( -name 'compute-sanitizer' -o -name '*.so' \) \
-  -exec cp -t "$bundle/sanitizer" {} +
+cp -t "$bundle/sanitizer" "$stage"/tool/nvidia/*/{bin/compute-sanitizer,lib/*.so}
 
 tar -czf build/bundle.tar.gz -C "$stage" endprompt
 du -h build/bundle.tar.gz

@@ -18,7 +18,7 @@ while (($#)); do
   esac
   shift
 done
-all=(doctor operators suite sanitizer nccl gloo lifecycle memory train_speed fp8_speed generate_speed)
+all=(doctor operators suite sanitizer collectives gloo lifecycle memory train_speed fp8_speed generate_speed)
 ((${#parts[@]})) || parts=("${all[@]}")
 
 # A bundle brings its small libraries and pytest, and finds LibTorch and CUDA in the node's Python.
@@ -53,7 +53,7 @@ run_part() {
         --target-processes application-only \
         build/bin/ops_test --gtest_filter="*Twins/cuda_*"; done')
     ;;
-  nccl) command=("${tests[@]}" "$backends" -k 'one_rank or every_gpu') ;;
+  collectives) command=("${tests[@]}" "$backends" -k 'one_rank or every_gpu') ;;
   gloo) command=("${tests[@]}" "$backends" -k two_sharing) ;;
   lifecycle) command=("${tests[@]}" "$backends" -k kill) ;;
   memory) command=("${tests[@]}" -s tests/train/test_eight_billion.py) ;;
