@@ -46,7 +46,10 @@ struct ConfigOptions {
   std::vector<std::string> overrides;
 
   void declare(CLI::App& command) {
-    command.add_option("--config", file, "A JSON or YAML file; `endprompt keys` lists its keys")
+    command
+        .add_option(
+            "--config", file,
+            "A JSON or YAML file, or a shipped recipe's name; `endprompt keys` lists the keys")
         ->required();
     // One value each time, or CLI11 would split key=[a,b] and swallow what follows.
     command.add_option("--set", overrides, "Override a key, as key=value; may be repeated")
@@ -114,19 +117,18 @@ void add_export(CLI::App& app) {
 }
 
 void add_inspect(CLI::App& app) {
-  struct Options : ConfigOptions {
-    std::optional<int64_t> samples;
-    bool json = false;
-  };
-  const auto [command, options] = add<Options>(
-      app, "inspect", "Show the samples that a run trains on",
-      "--config configs/llama3_64k.json --samples 2",
-      [](const Options& given) { inspect(given.load(), given.samples, given.json, std::cout); });
+  struct Options : ConfigOptions, InspectOptions {};
+  const auto [command, options] =
+      add<Options>(app, "inspect", "Show the samples and the distances that a run trains on",
+                   "--config configs/llama3_64k.json --samples 2 --svg distances.svg",
+                   [](const Options& given) { inspect(given.load(), given, std::cout); });
   options->declare(*command);
   command->add_option("--samples", options->samples, "How many (default: 3, or all with --json)")
       ->check(CLI::NonNegativeNumber);
   command->add_flag("--json", options->json,
                     "One line a sample: input_ids, position_ids, loss_weights");
+  command->add_option("--svg", options->svg,
+                      "Also chart the supervision by distance, in this file");
 }
 
 void add_tokenize(CLI::App& app) {
@@ -139,7 +141,8 @@ void add_tokenize(CLI::App& app) {
                    "HuggingFaceTB/SmolLM2-135M --input rows.jsonl",
                    [](const Options& given) { tokenize(given.model, given.input, std::cout); });
   command->add_option("MODEL", options->model, kModelHelp)->required();
-  command->add_option("--input", options->input, "JSON Lines with a \"text\" field")->required();
+  command->add_option("--input", options->input, "Rows with a \"text\" field, as in a corpus")
+      ->required();
 }
 
 void declare(CLI::App& command, InferenceOptions& options) {

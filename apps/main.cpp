@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "endprompt/base/error.h"
+#include "endprompt/base/progress.h"
 #include "endprompt/version.h"
 
 namespace {
@@ -27,7 +28,8 @@ class Severity : public spdlog::custom_flag_formatter {
 
 void log_to_stderr() {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<Severity>('*').set_pattern("%*%v");
+  formatter->add_flag<Severity>('*').set_pattern(fmt::format(
+      "{}%*%v", endprompt::logs_to_terminal() ? endprompt::ProgressLine::kEraseLine : ""));
   spdlog::set_default_logger(spdlog::stderr_logger_mt("endprompt"));
   spdlog::set_formatter(std::move(formatter));
 }
@@ -36,6 +38,11 @@ int run(int argc, char** argv) {
   CLI::App app("Extends the context window of LLaMA-family models by training on short sequences.",
                "endprompt");
   app.set_version_flag("--version", std::string("endprompt ") + endprompt::kVersion);
+  app.footer(
+      "Example:\n"
+      "  endprompt train --config configs/llama3_64k.json --set data.files=my_corpus/\n"
+      "  endprompt export runs/llama3_64k --out llama3-64k\n"
+      "  endprompt eval llama3-64k --data books/");
   app.require_subcommand(1);
   int exit_code = endprompt::kSuccess;
   endprompt::cli::add_commands(app, {argv, argv + argc}, exit_code);

@@ -14,6 +14,11 @@ if(NOT ENDPROMPT_HAS_CUDA)
   return()
 endif()
 
+# NVIDIA's nvcc wheel links from lib64, and ships lib.
+if(EXISTS ${wheel_nvidia}/cu13/bin/nvcc AND NOT EXISTS ${wheel_nvidia}/cu13/lib64)
+  file(CREATE_LINK lib ${wheel_nvidia}/cu13/lib64 SYMBOLIC)
+endif()
+
 # Machine code for A100 and H100, and PTX for whatever is newer.
 set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPU architectures to compile for")
 set(CMAKE_CUDA_STANDARD 20)

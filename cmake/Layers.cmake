@@ -5,10 +5,11 @@
 function(endprompt_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/${name}/cuda/")
+  list(FILTER sources EXCLUDE REGEX "/src/${name}/(arrow|cuda)/")
   add_library(endprompt_${name} STATIC ${sources})
   target_include_directories(endprompt_${name} PUBLIC include PRIVATE src)
   target_link_libraries(endprompt_${name} PUBLIC ${arg_USES})
+  set_property(GLOBAL APPEND PROPERTY ENDPROMPT_LAYERS endprompt_${name})
 
   file(GLOB tests CONFIGURE_DEPENDS tests/${name}/*_test.cpp)
   if(ENDPROMPT_TESTS AND tests)

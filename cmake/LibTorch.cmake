@@ -1,10 +1,17 @@
-# Defines endprompt_libtorch from the torch wheel in .venv, or from TORCH_ROOT.
+# Defines endprompt_libtorch from the torch wheel in .venv or in pip's build, or from TORCH_ROOT.
 #
 # The libraries are imported by hand because find_package(Torch) on a CUDA wheel demands nvcc and
 # discards CMAKE_CUDA_ARCHITECTURES.
 
-file(GLOB venv_torch ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/torch)
-set(TORCH_ROOT "${venv_torch}" CACHE PATH "LibTorch: the folder that holds include/ATen and lib/")
+if(SKBUILD)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+    OUTPUT_VARIABLE wheel_torch OUTPUT_STRIP_TRAILING_WHITESPACE)
+else()
+  file(GLOB wheel_torch ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/torch)
+endif()
+set(TORCH_ROOT "${wheel_torch}" CACHE PATH "LibTorch: the folder that holds include/ATen and lib/")
 if(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cpu.so)
   message(FATAL_ERROR "No LibTorch in '${TORCH_ROOT}': run scripts/setup.sh, or set TORCH_ROOT")
 endif()
@@ -15,6 +22,10 @@ find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/system_fmt)
 file(CREATE_LINK ${FMT_INCLUDE_DIR}/fmt ${PROJECT_BINARY_DIR}/system_fmt/fmt SYMBOLIC)
 
+foreach(name algorithm common/error context rendezvous/store transport/device)
+  configure_file(cmake/gloo_declarations.h gloo_headers/gloo/${name}.h COPYONLY)
+endforeach()
+
 add_library(endprompt_libtorch_headers INTERFACE)
 target_include_directories(endprompt_libtorch_headers SYSTEM INTERFACE
   ${PROJECT_BINARY_DIR}/system_fmt ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
@@ -24,7 +35,7 @@ target_link_libraries(endprompt_libtorch INTERFACE endprompt_libtorch_headers
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
 
 # A process holds one OpenMP runtime. If LibTorch brings its own, that is the one to link against.
-if(EXISTS ${TORCH_ROOT}/lib/libgomp.so.1)
+if(EXISTS ${TORCH_ROOT}/lib/libgomp.so.1 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_property(TARGET OpenMP::OpenMP_CXX
                PROPERTY INTERFACE_LINK_LIBRARIES ${TORCH_ROOT}/lib/libgomp.so.1)
 endif()

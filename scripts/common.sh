@@ -3,12 +3,16 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
-export PATH="$PWD/.venv/bin:$PATH"
+export PATH="$PWD/.venv/bin:$PWD/.conda/bin:$PATH"
+
+# Formatting differs between releases, and older clang-tidy spends minutes in LibTorch's headers.
+export llvm=22
 
 say() { printf '== %s\n' "$*" >&2; }
 
-# Installs those of the named Debian packages that are missing.
+# Installs those of the named Debian packages that are missing, unless conda stands in for them.
 apt_install() {
+  [[ ! -d .conda ]] || return 0
   local package missing=() as_root=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||

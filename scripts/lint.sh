@@ -4,8 +4,6 @@
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-# Formatting differs between releases, and older clang-tidy spends minutes in LibTorch's headers.
-llvm=22
 apt_install "clang-format-$llvm" "clang-tidy-$llvm" "libomp-$llvm-dev" shellcheck
 mapfile -t cpp < <(find apps include src tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 

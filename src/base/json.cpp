@@ -6,7 +6,27 @@
 
 namespace endprompt {
 
+size_t end_of_json_value(std::string_view text, std::string_view origin) {
+  constexpr int kDeepest = 64;
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      do {  // To the next quote that follows an even number of backslashes.
+        at = text.find('"', at + 1);
+        if (at == std::string_view::npos) return at;
+      } while ((at - text.find_last_not_of('\\', at - 1)) % 2 == 0);
+    } else if (letter == '[' || letter == '{') {
+      if (++depth > kDeepest) throw InputError("{}: nested over {} levels deep", origin, kDeepest);
+    } else if (letter == ']' || letter == '}' ? depth-- == 0 : letter == ',' && depth == 0) {
+      return at;
+    }
+  }
+  return std::string_view::npos;
+}
+
 Json parse_json(std::string_view text, std::string_view origin) {
+  end_of_json_value(text, origin);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -29,7 +49,6 @@ void write_json(const fs::path& path, const Json& value) { write_file(path, valu
 
 std::string excerpt(const Json& value) {
   constexpr size_t kLongest = 60;
-  // Printing recurses, so a nested value, which may be arbitrarily deep, is only named.
   for (const Json& item : value) {
     if (item.is_structured()) return fmt::format("a nested {}", value.type_name());
   }

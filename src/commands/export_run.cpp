@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "endprompt/commands/commands.h"
+#include "endprompt/data/position_plan.h"
 #include "endprompt/hf/export.h"
 #include "endprompt/train/run_record.h"
 #include "endprompt/train/stored_model.h"
@@ -21,9 +22,9 @@ library_name: transformers
 
 # A {window}-token extension
 
-Extended with [EndPrompt](https://arxiv.org/abs/2605.14589), which trains on short samples whose
-end prompt sits at the end of the target window. The base model's licence applies. The window below
-is the one that was trained toward; measure how much of it works before you rely on it.
+Trained with endprompt, an implementation of [EndPrompt](https://arxiv.org/abs/2605.14589) and its
+relatives, by the method below. The base model's licence applies. The window is the one that was
+trained toward; measure how much of it works before you rely on it.
 
 ## Recipe
 
@@ -69,12 +70,29 @@ std::string model_card(const Checkpoint& checkpoint, const hf::Architecture& mod
   row("rope", describe(model.rope));
   row("steps", checkpoint.progress().step);
   row("tokens", checkpoint.progress().samples * config.data.sequence_length.value());
-  const auto settings = settings_of(config);
-  for (const char* key : {"context.target_length", "context.method", "context.end_prompts",
-                          "context.end_prompt_weight", "data.sequence_length", "train.batch_size",
-                          "train.learning_rate", "train.warmup_steps", "train.schedule",
-                          "train.weight_decay", "train.precision", "train.state", "seed"}) {
-    row(key, settings.at(key));
+  const PlanSettings plan{.method = config.context.method, .recall = config.context.recall};
+  const std::vector<std::pair<std::string_view, bool>> shown{
+      {"context.target_length", true},
+      {"context.method", true},
+      {"context.end_prompt", plan.uses_end_prompt()},
+      {"context.tail_length", plan.method == Method::kTail},
+      {"context.recall.", plan.method == Method::kRecall},
+      {"context.attention_groups", config.context.attention_groups > 1},
+      {"lora.", config.lora.rank > 0},
+      {"data.sequence_length", true},
+      {"train.from_scratch", config.train.from_scratch},
+      {"train.batch_size", true},
+      {"train.learning_rate", true},
+      {"train.warmup_steps", true},
+      {"train.schedule", true},
+      {"train.weight_decay", true},
+      {"train.precision", true},
+      {"train.state", true},
+      {"seed", true}};
+  for (const auto& [prefix, applies] : shown) {
+    for (const auto& [key, value] : settings_of(config)) {
+      if (applies && key.starts_with(prefix)) row(key, value);
+    }
   }
   return fmt::format(fmt::runtime(kCard),
                      fmt::arg("base_model", from_hub ? "base_model: " + config.model + '\n' : ""),
@@ -91,8 +109,7 @@ void export_run(const std::string& run_or_checkpoint, const fs::path& destinatio
   checkpoint->verify_model();
   const hf::Architecture model = hf::read_architecture(checkpoint->model_folder());
   options.model_card = model_card(*checkpoint, model, destination);
-  hf::export_model(checkpoint->model_folder(), *checkpoint->open(StatePart::kWeights), options,
-                   destination);
+  hf::export_model(checkpoint->model_folder(), *model_weights(*checkpoint), options, destination);
   spdlog::info("exported step {} to {}; to serve it:", checkpoint->progress().step,
                destination.string());
   out << serve_command(destination, model.window) << '\n';

@@ -4,6 +4,8 @@
 #include <fmt/ostream.h>
 
 #include "endprompt/commands/commands.h"
+#include "endprompt/data/coverage.h"
+#include "endprompt/model/rotary.h"
 #include "endprompt/train/recipe.h"
 
 namespace endprompt {
@@ -34,24 +36,59 @@ void print_segments(const Sample& sample, const Tokenizer& tokenizer, std::ostre
   }
 }
 
+void print_json(const Sample& sample, bool packed, std::ostream& out) {
+  fmt::print(out,
+             R"({{"input_ids":[{}],"position_ids":[{}],"loss_weights":[{}]{}}})"
+             "\n",
+             fmt::join(sample.input_ids, ","), fmt::join(sample.position_ids, ","),
+             fmt::join(sample.loss_weights, ","),
+             packed ? fmt::format(R"(,"boundaries":[{}])", fmt::join(sample.boundaries, ",")) : "");
+}
+
+Coverage coverage_of(const Config& config, const Dataset& dataset, const Budget& budget) {
+  constexpr int64_t kMostTokens = int64_t{1} << 23;
+  const int64_t length = dataset.settings().sequence_length;
+  Coverage coverage(config.context.target_length, {length, config.context.attention_groups});
+  const int64_t count = std::min({budget.samples(), ceil_div(kMostTokens, length), int64_t{4096}});
+  for (int64_t index = 0; index < count; ++index) coverage.add(dataset.sample(index));
+  return coverage;
+}
+
+/// A score is a sum of sinusoids in distance, so by Bernstein's inequality its slope is at most the
+/// highest frequency times its largest magnitude.
+void print_gap(Range gap, const hf::Architecture& model, std::ostream& out) {
+  // No token is predicted from the very last position, so one distance is always missing.
+  fmt::print(
+      out, "{}\n",
+      gap.size() <= 1
+          ? "no gap: every distance is trained"
+          : fmt::format("widest gap: distances {} to {} get none ({:.1f}% of the window)",
+                        gap.begin, gap.end - 1, 100 * double(gap.size()) / double(model.window)));
+  const double slope = Rotary(model.rope, model.head_dim, c10::kCPU).highest_frequency();
+  fmt::print(out,
+             "smoothness bound: from one distance to the next, an attention score changes by at "
+             "most {:.4g} of its largest magnitude\n",
+             slope);
+}
+
 }  // namespace
 
-void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ostream& out) {
+void inspect(Config config, const InspectOptions& options, std::ostream& out) {
   constexpr int64_t kShownByDefault = 3;
   const StoredModel base(config.model);
   const hf::Architecture model = extend(base.architecture(), config);
   const Dataset dataset = open_dataset(config, base);
   const Budget budget(config, dataset.samples_per_epoch());
   const int64_t shown =
-      std::min(budget.samples(), count.value_or(as_json ? budget.samples() : kShownByDefault));
+      std::min(budget.samples(),
+               options.samples.value_or(options.json ? budget.samples() : kShownByDefault));
+  std::optional<Coverage> coverage;
+  if (!options.json || !options.svg.empty()) coverage = coverage_of(config, dataset, budget);
+  if (!options.svg.empty()) write_file(options.svg, coverage.value().to_svg());
 
-  if (as_json) {
-    for (int64_t index = 0; index < shown && out; ++index) {
-      const Sample sample = dataset.sample(index);
-      fmt::print(out, "{{\"input_ids\":[{}],\"position_ids\":[{}],\"loss_weights\":[{}]}}\n",
-                 fmt::join(sample.input_ids, ","), fmt::join(sample.position_ids, ","),
-                 fmt::join(sample.loss_weights, ","));
-    }
+  if (options.json) {
+    for (int64_t index = 0; index < shown && out; ++index)
+      print_json(dataset.sample(index), config.context.method == Method::kSft, out);
     return;
   }
   fmt::print(out, "{} steps, {} samples, {} tokens; window {} with RoPE {}\n", budget.steps(),
@@ -62,6 +99,8 @@ void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ost
     fmt::print(out, "\nsample {}\n", index);
     print_segments(dataset.sample(index), tokenizer, out);
   }
+  out << '\n' << coverage.value().to_text();
+  print_gap(coverage.value().widest_gap(), model, out);
 }
 
 }  // namespace endprompt

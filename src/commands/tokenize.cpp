@@ -7,7 +7,8 @@
 namespace endprompt {
 
 void tokenize(const std::string& model, const fs::path& input, std::ostream& out) {
-  const CorpusFile rows{input, FileFormat::kJsonLines};
+  CorpusFile rows(input);
+  rows.holds_rows = true;
   fmt::memory_buffer line;
   read_documents(std::span(&rows, 1), load_tokenizer(model), {}, [&](const Passage& row) {
     line.clear();

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 
 #include "config/keys.h"
 #include "config/settings.h"
 #include "config/types.h"
+#include "endprompt/base/file.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
@@ -77,6 +79,15 @@ class Builder {
       throw InputError("{}: context.rope_theta and context.rope: theta go together; found only one",
                        origin);
     }
+    if (context.recall.cue >= context.recall.length) {
+      throw InputError("{}: context.recall.cue, {}, leaves nothing of a quote of {} to predict",
+                       origin, context.recall.cue, context.recall.length);
+    }
+    if (const auto& [files, weights] = std::tie(config_.data.files, config_.data.weights);
+        weights && weights->size() != files.size()) {
+      throw InputError("{}: data.weights has {} numbers for the {} entries of data.files", origin,
+                       weights->size(), files.size());
+    }
     return config_;
   }
 
@@ -98,11 +109,41 @@ class Builder {
   std::vector<std::string> given_;
 };
 
+/// `name` within `folder`. A bare name that is not there may be one of the shipped recipes.
+fs::path find_config(const fs::path& folder, const fs::path& name) {
+  std::error_code absent;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
+  const fs::path shipped = prefix / "share/endprompt/configs" / name;
+  const bool local =
+      name.has_parent_path() || fs::exists(folder / name, absent) || !fs::exists(shipped, absent);
+  return local ? folder / name : shipped;
+}
+
+/// Applies the file that `file` extends, if any, and then `file`.
+void apply_file(Builder& builder, const fs::path& file, int generation = 0) {
+  constexpr int kMostGenerations = 16;
+  std::vector<Setting> layer = config::read_settings(file);
+  if (const auto parent = std::ranges::find(layer, "extends", &Setting::name);
+      parent != layer.end()) {
+    const auto name = config::text().read(parent->value);
+    if (!name)
+      throw InputError("{}: extends: expected a file's name, found {}", file.string(),
+                       excerpt(parent->value));
+    if (generation == kMostGenerations) {
+      throw InputError("{}: extends: a loop, or a chain of over {} files", file.string(),
+                       kMostGenerations);
+    }
+    apply_file(builder, find_config(file.parent_path(), *name), generation + 1);
+    layer.erase(parent);
+  }
+  builder.apply(layer, file.string());
+}
+
 }  // namespace
 
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
   Builder builder;
-  builder.apply(config::read_settings(file), file.string());
+  apply_file(builder, find_config("", file));
   for (const std::string& assignment : overrides) {
     builder.apply(config::parse_override(assignment), "--set");
   }

@@ -29,6 +29,7 @@ Key key(std::string name, T& field, const Type<T>& type, std::optional<Json> fal
 std::vector<Key> keys(Config& config) {
   auto& data = config.data;
   auto& context = config.context;
+  auto& recall = context.recall;
   auto& train = config.train;
   const Json unset = nullptr;
   const auto state = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
@@ -42,13 +43,21 @@ std::vector<Key> keys(Config& config) {
           "auto", "`auto` takes a GPU if there is one, and refuses if it is there but unusable."),
 
       key("data.files", data.files, texts(), kRequired,
-          "JSON Lines and text files, by path, folder or glob."),
+          "JSON Lines, JSON, Parquet and text files, by path, folder or glob."),
+      key("data.weights", data.weights, or_unset(list_of(real_above(0), "numbers above 0")), unset,
+          "One for each entry of `data.files`: its share of the samples. Without them, the entries "
+          "are one corpus."),
+      key("data.held_out", data.held_out, share(0.5), 0.0,
+          "The share of samples that is never trained on. Their loss goes into the metrics."),
       key("data.text_field", data.text_field, text(), "text",
           "The field of a JSON row that holds its text."),
       key("data.sequence_length", data.sequence_length, or_auto(length()), "auto",
           "Tokens in a sample, end prompt included. `auto` is the base model's window, at most "
           "8192."),
       key("data.shuffle", data.shuffle, flag(), true, "Visit samples in a new order each epoch."),
+      key("data.waves", data.waves, or_auto(flag()), "auto",
+          "Shuffle the first epoch in ever larger waves of files, and tokenize only those that the "
+          "run reaches. `auto` does so for a budget in steps or tokens."),
       key("data.min_document_tokens", data.min_document_tokens, integer(0), 0,
           "Shorter documents are left out, and counted."),
       key("data.cache_dir", data.cache_dir, or_auto(text()), "auto",
@@ -69,13 +78,49 @@ std::vector<Key> keys(Config& config) {
           "The stretch s, relative to the base model. `auto` derives it from L."),
       key("context.rope_theta", context.rope_theta, or_unset(real_above(1)), unset,
           "The new RoPE base, for `rope: theta`."),
-      key("context.method", context.method, choice<Method>({{"endprompt", Method::kEndPrompt}}),
+      key("context.method", context.method,
+          choice<Method>({{"endprompt", Method::kEndPrompt},
+                          {"short", Method::kShort},
+                          {"full", Method::kFull},
+                          {"tail", Method::kTail},
+                          {"pose", Method::kPose},
+                          {"endprompt_pose", Method::kEndPromptPose},
+                          {"recall", Method::kRecall},
+                          {"sft", Method::kSft}}),
           "endprompt", "The position plan."),
       key("context.end_prompts", context.end_prompts, texts(),
           Json::array({"This is the end of text, please pay attention here"}),
           "Each sample draws one. Special tokens may be spelled out."),
       key("context.end_prompt_weight", context.end_prompt_weight, real_above(0), 0.1,
           "The loss weight of an end-prompt token, where a context token has 1."),
+      key("context.tail_length", context.tail_length, integer(1, kLargestBatch), 20,
+          "`tail` moves so many tokens to the end of the window."),
+      key("context.recall.length", recall.length, integer(2, kLargestBatch), 12,
+          "Tokens in a quote, its cue included."),
+      key("context.recall.cue", recall.cue, integer(1, kLargestBatch), 4,
+          "The first tokens of a quote, which carry no loss."),
+      key("context.recall.count", recall.count, integer(1, 4096), 1, "Quotes in a sample."),
+      key("context.recall.weight", recall.weight, real_above(0), 1.0,
+          "The loss weight of a quoted token after the cue."),
+      key("context.recall.anchor", recall.anchor,
+          choice<Anchor>(
+              {{"random", Anchor::kRandom}, {"end", Anchor::kEnd}, {"next", Anchor::kNext}}),
+          "random",
+          "Where quotes sit: anywhere after the context, at the end of the window, or right after "
+          "the context."),
+      key("context.recall.end_prompt", recall.end_prompt, flag(), false,
+          "Follow the quotes with an end prompt."),
+      key("context.recall.pose", recall.pose, share(1), 0.0,
+          "The share of samples whose context is split as by `pose`."),
+      key("context.attention_groups", context.attention_groups, integer(1, 4096), 1,
+          "In training, attention stays within so many groups of a sample, shifted by half a group "
+          "for half the heads. LongLoRA has 4."),
+
+      key("lora.rank", config.lora.rank, integer(0, 4096), 0,
+          "Above 0, only the embedding, the norms and adapters of this rank on Q, K, V and O are "
+          "trained."),
+      key("lora.alpha", config.lora.alpha, real_above(0), 16.0,
+          "An adapter is scaled by `alpha / rank`."),
 
       key("train.epochs", train.epochs, or_unset(real_above(0)), 1,
           "Passes over the corpus. Set one of `epochs`, `steps` and `tokens`."),
@@ -123,6 +168,8 @@ std::vector<Key> keys(Config& config) {
           "auto",
           "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient "
           "until then."),
+      key("train.from_scratch", train.from_scratch, flag(), false,
+          "Start from random weights. `model` then needs only a config.json and a tokenizer."),
       key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),
       key("train.profile", train.profile, flag(), false,
           "Time every operator in the second step, into `profile.json`."),
@@ -140,6 +187,10 @@ std::vector<Key> keys(Config& config) {
           "Places at which a needle is hidden."),
       key("eval.samples", config.eval.samples, integer(1, 10000), 4,
           "Needles at each length and depth, and texts for each loss."),
+      key("eval.held_out_every", config.eval.held_out_every, integer(1), 50,
+          "Steps between losses on `data.held_out`. One always follows the last step."),
+      key("eval.held_out_samples", config.eval.held_out_samples, integer(1, 1 << 16), 64,
+          "The most samples that such a loss is taken on."),
 
       key("checkpoint.every_steps", config.checkpoint.every_steps, integer(0), 100,
           "Steps between checkpoints. One always follows the last step; 0 saves only that."),

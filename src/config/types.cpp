@@ -39,20 +39,6 @@ Type<std::string> text() {
           }};
 }
 
-Type<std::vector<std::string>> texts() {
-  return {"a list of one or more texts",
-          [](const Json& value) -> std::optional<std::vector<std::string>> {
-            if (value.is_object() || value.empty()) return std::nullopt;
-            std::vector<std::string> items;
-            for (const Json& item : value) {  // A scalar iterates as a list of itself.
-              const auto read = text().read(item);
-              if (!read) return std::nullopt;
-              items.push_back(*read);
-            }
-            return items;
-          }};
-}
-
 Type<bool> flag() {
   return {"true or false", [](const Json& value) -> std::optional<bool> {
             if (value.is_boolean()) return value.get<bool>();
@@ -84,6 +70,11 @@ Type<double> real_from(double least) {
 
 Type<double> real_above(double bound) {
   return real(fmt::format("a number above {}", bound), [=](double x) { return x > bound; });
+}
+
+Type<double> share(double most) {
+  return real(fmt::format("a number from 0 to {}", most),
+              [=](double x) { return x >= 0 && x <= most; });
 }
 
 Type<int64_t> block_count() {

@@ -24,14 +24,14 @@ struct Type {
 };
 
 Type<std::string> text();
-/// One text, or a list of them.
-Type<std::vector<std::string>> texts();
 Type<bool> flag();
 /// Also reads 1e9, and 64k as 65536.
 Type<int64_t> integer(int64_t least, int64_t most = int64_t{1} << 53);
 Type<int64_t> length();
 Type<double> real_from(double least);
 Type<double> real_above(double bound);
+/// From 0 to `most`.
+Type<double> share(double most);
 /// A number of blocks, `none` or `all`.
 Type<int64_t> block_count();
 
@@ -52,6 +52,24 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& options) {
         return Json(std::ranges::find(options, value, &std::pair<std::string, T>::second)->first);
       }};
 }
+
+/// One value, or a list of them.
+template <typename T>
+Type<std::vector<T>> list_of(const Type<T>& type, std::string_view plural) {
+  return {fmt::format("a list of one or more {}", plural),
+          [type](const Json& value) -> std::optional<std::vector<T>> {
+            if (value.is_object() || value.empty()) return std::nullopt;
+            std::vector<T> items;
+            for (const Json& item : value) {  // A scalar iterates as a list of itself.
+              const auto read = type.read(item);
+              if (!read) return std::nullopt;
+              items.push_back(*read);
+            }
+            return items;
+          }};
+}
+
+inline Type<std::vector<std::string>> texts() { return list_of(text(), "texts"); }
 
 /// Adds a value that stands for "not set".
 template <typename T>

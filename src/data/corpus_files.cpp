@@ -12,20 +12,9 @@
 namespace endprompt {
 namespace {
 
-constexpr std::array kJsonLines{".jsonl", ".ndjson", ".json"};
+constexpr std::array kRows{".jsonl", ".ndjson", ".json", ".parquet"};
 /// These would pass for UTF-8 text, or fail as such with a puzzling message.
-constexpr std::array kUnreadable{".gz", ".zst", ".bz2", ".xz", ".zip", ".parquet", ".arrow"};
-
-CorpusFile classify(const fs::path& path) {
-  const std::string extension = extension_of(path);
-  if (std::ranges::count(kUnreadable, extension) > 0) {
-    throw InputError("{}: {} files cannot be read; convert it to plain JSON Lines or text",
-                     path.string(), extension);
-  }
-  if (!fs::is_regular_file(path)) throw InputError("{}: not a regular file", path.string());
-  const bool rows = std::ranges::count(kJsonLines, extension) > 0;
-  return {path, rows ? FileFormat::kJsonLines : FileFormat::kText};
-}
+constexpr std::array kUnreadable{".bz2", ".xz", ".zip", ".tar", ".tgz", ".arrow"};
 
 /// What `folder` holds under names that match `pattern`. As in a shell, `*` skips hidden names.
 std::vector<fs::path> children(const fs::path& folder, const std::string& pattern) {
@@ -78,6 +67,21 @@ std::set<fs::path> expand(const fs::path& pattern) {
 
 }  // namespace
 
+CorpusFile::CorpusFile(fs::path file) : path(std::move(file)) {
+  std::string extension = extension_of(path);
+  if (extension == ".parquet") container = Container::kParquet;
+  if (extension == ".gz" || extension == ".zst" || extension == ".zstd") {
+    container = extension == ".gz" ? Container::kGzip : Container::kZstd;
+    extension = extension_of(path.stem());
+  }
+  if (std::ranges::count(kUnreadable, extension) > 0) {
+    throw InputError(
+        "{}: {} files cannot be read; unpack it, or convert it to JSON Lines or Parquet",
+        path.string(), extension);
+  }
+  holds_rows = std::ranges::count(kRows, extension) > 0;
+}
+
 std::vector<CorpusFile> find_corpus_files(std::span<const std::string> patterns) {
   std::vector<CorpusFile> files;
   std::set<fs::path> seen;
@@ -87,8 +91,8 @@ std::vector<CorpusFile> find_corpus_files(std::span<const std::string> patterns)
                   [](const fs::path& path) { return path.empty() || fs::is_directory(path); });
     if (paths.empty()) throw InputError("data.files: no file at \"{}\"", pattern);
     for (const fs::path& path : paths) {
-      const CorpusFile file = classify(path);
-      if (seen.insert(fs::canonical(path)).second) files.push_back(file);
+      if (!fs::is_regular_file(path)) throw InputError("{}: not a regular file", path.string());
+      if (seen.insert(fs::canonical(path)).second) files.emplace_back(path);
     }
   }
   return files;

@@ -1,58 +1,85 @@
 #include "endprompt/data/dataset.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <ranges>
 
-#include "endprompt/base/error.h"
+#include <fmt/format.h>
 
 namespace endprompt {
 
-Dataset::Dataset(const Config& config, PlanSettings settings, TokenCache corpus)
+Dataset::Dataset(const Config& config, const Tokenizer& tokenizer, int64_t vocab_size,
+                 int64_t samples)
     : seed_(config.seed),
-      shuffle_(config.data.shuffle),
-      settings_(std::move(settings)),
-      corpus_(std::move(corpus)) {
-  if (samples_per_epoch() == 0) {
-    throw InputError(
-        "data.files: the corpus has {} tokens, too few for one sample of {} (data.sequence_length)",
-        corpus_.summary().tokens, settings_.sequence_length);
+      settings_(plan_settings(config.context, config.data.sequence_length.value(), tokenizer,
+                              vocab_size)),
+      weights_(config.data.weights.value_or(std::vector{1.0})) {
+  using Rows = DocumentFormat::Rows;
+  const Method method = settings_.method;
+  const DocumentFormat format{config.data.text_field, vocab_size, config.data.min_document_tokens,
+                              method == Method::kSft    ? Rows::kExamples
+                              : method == Method::kTail ? Rows::kSamples
+                                                        : Rows::kJoined,
+                              settings_.sequence_length};
+  for (const int64_t share : shares(samples)) {
+    Config::Data data = config.data;
+    if (data.weights) data.files = {config.data.files[sources_.size()]};
+    sources_.push_back({data.weights ? data.files.front() : "corpus",
+                        {data, seed_, tokenizer, format, config.train.epochs ? samples : share}});
   }
 }
 
-Tokens Dataset::window(int64_t index) const {
-  const int64_t count = samples_per_epoch();
-  const int64_t epoch = index / count;
-  int64_t place = index % count;
-  if (shuffle_) place = permute(place, count, Random(Purpose::kOrder, {seed_, epoch}));
-  const int64_t stride = settings_.sequence_length;
-  return corpus_.read({place * stride, (place + 1) * stride});
+int64_t Dataset::samples_per_epoch() const {
+  int64_t samples = 0;
+  for (const Source& source : sources_) samples += source.corpus.samples();
+  return samples;
+}
+
+std::string Dataset::fingerprint() const {
+  std::vector<std::string> parts;
+  parts.reserve(sources_.size());
+  for (const Source& source : sources_) parts.push_back(source.corpus.fingerprint());
+  return fmt::format("{}", fmt::join(parts, ","));
+}
+
+bool same_dataset(std::string_view one, std::string_view other) {
+  return std::ranges::equal(std::views::split(one, ','), std::views::split(other, ','),
+                            [](const auto& a, const auto& b) {
+                              return same_corpus({a.begin(), a.end()}, {b.begin(), b.end()});
+                            });
+}
+
+// Each source takes its rounded share of what the earlier ones leave. One more sample then raises
+// exactly one count by one, and every stretch of the run is mixed as the weights say.
+std::vector<int64_t> Dataset::shares(int64_t samples) const {
+  std::vector<int64_t> counts;
+  for (auto weight = weights_.begin(); weight != weights_.end(); ++weight) {
+    counts.push_back(
+        std::llround(double(samples) * (*weight / std::accumulate(weight, weights_.end(), 0.0))));
+    samples -= counts.back();
+  }
+  return counts;
 }
 
 Sample Dataset::sample(int64_t index) const {
-  return plan_sample(settings_, window(index), Random(Purpose::kPlan, {seed_, index}));
+  const std::vector<int64_t> before = shares(index);
+  const std::vector<int64_t> after = shares(index + 1);
+  const auto source = std::ranges::mismatch(before, after).in1 - before.begin();
+  return plan_sample(settings_,
+                     sources_[source].corpus.window(before[source], settings_.lookahead()),
+                     Random(Purpose::kPlan, {seed_, index}));
 }
 
-Batch collate(std::span<const Sample> samples, double total_weight) {
-  Batch batch;
-  batch.samples = std::ssize(samples);
-  for (const Sample& sample : samples) {
-    const size_t length = sample.input_ids.size();
-    for (size_t i = 0; i < length; ++i) {
-      const size_t next = (i + 1) % length;  // The last token gets the first one's weight of 0.
-      batch.tokens.push_back(sample.input_ids[i]);
-      batch.positions.push_back(sample.position_ids[i]);
-      batch.targets.push_back(sample.input_ids[next]);
-      batch.weights.push_back(static_cast<float>(sample.loss_weights[next] / total_weight));
+std::vector<Sample> Dataset::held_out(int64_t count) const {
+  std::vector<Sample> samples;
+  for (size_t source = 0; const int64_t share : shares(count)) {
+    for (const Tokens& window : sources_[source++].corpus.held_out(share)) {
+      samples.push_back(plan_sample(settings_, window,
+                                    Random(Purpose::kPlan, {seed_, -1 - std::ssize(samples)})));
     }
   }
-  return batch;
-}
-
-double total_weight(std::span<const Sample> samples) {
-  double total = 0;
-  for (const Sample& sample : samples) {
-    total = std::accumulate(sample.loss_weights.begin(), sample.loss_weights.end(), total);
-  }
-  return total;
+  return samples;
 }
 
 }  // namespace endprompt

@@ -1,14 +1,21 @@
+// Every `context.method`, as docs/method.md defines it. The order of the random draws decides what
+// a stored run trains on next, so it never changes.
+
 #include "endprompt/data/position_plan.h"
 
 #include <algorithm>
+#include <stdexcept>
 
-#include "endprompt/base/json.h"
+#include "endprompt/base/math.h"
+#include "endprompt/data/stream.h"
 
 namespace endprompt {
 namespace {
 
+using Text = std::span<const TokenId>;
+
 /// Appends tokens at consecutive positions.
-void append(Sample& sample, std::span<const TokenId> tokens, int64_t position, double weight) {
+void append(Sample& sample, Text tokens, int64_t position, double weight = 1) {
   for (const TokenId token : tokens) {
     sample.loss_weights.push_back(sample.input_ids.empty() ? 0 : weight);
     sample.input_ids.push_back(token);
@@ -16,73 +23,128 @@ void append(Sample& sample, std::span<const TokenId> tokens, int64_t position, d
   }
 }
 
-Sample plan_end_prompt(const PlanSettings& settings, std::span<const TokenId> window,
-                       Random& random) {
-  const Tokens& prompt = settings.end_prompts[random.below(std::ssize(settings.end_prompts))];
+/// `length` tokens at positions from 0.
+Sample contiguous(const PlanSettings& settings, Text window, int64_t length) {
   Sample sample;
-  append(sample, opening(settings.bos, window, settings.sequence_length - std::ssize(prompt)), 0,
-         1);
-  append(sample, prompt, settings.target_length - std::ssize(prompt), settings.end_prompt_weight);
+  append(sample, opening(settings.bos, window, length), 0);
   return sample;
 }
 
-Tokens encode_end_prompt(const std::string& text, const Tokenizer& tokenizer) {
-  Tokens tokens = tokenizer.encode_prompt(text);
-  const auto bos = tokenizer.bos();
-  const auto eos = tokenizer.eos();
-  if (bos && bos != eos) std::erase(tokens, *bos);
-  if (tokens.empty()) throw InputError("context.end_prompts: {} has no tokens", excerpt(text));
-  // The last token predicts nothing, so alone it would send no gradient across the gap.
-  if (tokens.size() == 1) {
-    if (!eos) {
-      throw InputError("context.end_prompts: {} is one token, and there is no EOS to follow it",
-                       excerpt(text));
-    }
-    tokens.push_back(*eos);
+/// PoSE: `length` tokens in two chunks, with up to L - N positions skipped between them.
+Sample skipping(const PlanSettings& settings, Text window, int64_t length, Random& random) {
+  const Tokens text = opening(settings.bos, window, std::ssize(window));
+  const int64_t cut = 1 + random.below(ceil_div(length, 2));
+  const int64_t skip = random.below(settings.target_length - settings.sequence_length + 1);
+
+  int64_t end = cut;  // Of the document in which the first chunk ends.
+  while (end < std::ssize(text) && text[end] != settings.bos &&
+         (end == 1 || text[end - 1] != settings.eos))
+    ++end;
+  const int64_t later = random.below(std::max<int64_t>(0, end - length) + 1);
+
+  Sample sample;
+  append(sample, Text(text).first(cut), 0);
+  append(sample, Text(text).subspan(cut + later, length - cut), cut + skip);
+  return sample;
+}
+
+Text draw_end_prompt(const PlanSettings& settings, Random& random) {
+  return settings.uses_end_prompt()
+             ? settings.end_prompts[random.below(std::ssize(settings.end_prompts))]
+             : Text();
+}
+
+void append_end_prompt(Sample& sample, const PlanSettings& settings, Text prompt) {
+  append(sample, prompt, settings.target_length - std::ssize(prompt), settings.end_prompt_weight);
+}
+
+Sample plan_end_prompt(const PlanSettings& settings, Text window, Random& random) {
+  const Text prompt = draw_end_prompt(settings, random);
+  const int64_t length = settings.sequence_length - std::ssize(prompt);
+  Sample sample = settings.method == Method::kEndPromptPose
+                      ? skipping(settings, window, length, random)
+                      : contiguous(settings, window, length);
+  append_end_prompt(sample, settings, prompt);
+  return sample;
+}
+
+Sample plan_tail(const PlanSettings& settings, Text window) {
+  const bool is_row = (window.front() & stream::kStartsRow) != 0;
+  const Tokens tokens = is_row ? stream::unmarked({window.begin(), window.end()})
+                               : opening(settings.bos, window, settings.sequence_length);
+  const int64_t moved = std::min(settings.tail_length, std::ssize(tokens) - 1);
+  Sample sample;
+  append(sample, Text(tokens).first(tokens.size() - moved), 0);
+  append(sample, Text(tokens).last(moved), settings.target_length - moved);
+  return sample;
+}
+
+Sample plan_recall(const PlanSettings& settings, Text window, Random& random) {
+  const Config::Recall& recall = settings.recall;
+  const Text prompt = draw_end_prompt(settings, random);
+  const int64_t appended = recall.count * recall.length + std::ssize(prompt);
+  const int64_t length = settings.sequence_length - appended;
+  Sample sample = random.fraction() < recall.pose ? skipping(settings, window, length, random)
+                                                  : contiguous(settings, window, length);
+
+  // Each quote skips some of the free positions; sorted, the quotes cannot overlap.
+  int64_t position = sample.position_ids.back() + 1;
+  const int64_t free = settings.target_length - position - appended;
+  std::vector<int64_t> skips(recall.count, recall.anchor == Anchor::kEnd ? free : 0);
+  if (recall.anchor == Anchor::kRandom)
+    std::ranges::generate(skips, [&] { return random.below(free + 1); });
+  std::ranges::sort(skips);
+
+  const Tokens context = sample.input_ids;
+  for (const int64_t skip : skips) {
+    // Never from the first token, which may be the BOS.
+    const Text quote =
+        Text(context).subspan(1 + random.below(length - recall.length), recall.length);
+    append(sample, quote.first(recall.cue), position + skip, 0);
+    append(sample, quote.subspan(recall.cue), position + skip + recall.cue, recall.weight);
+    position += recall.length;
   }
-  return tokens;
+  append_end_prompt(sample, settings, prompt);
+  return sample;
+}
+
+/// Packed examples, each from position 0.
+Sample plan_examples(Text window) {
+  Sample sample;
+  int64_t start = 0;
+  for (int64_t i = 0; i < std::ssize(window) && window[i] != stream::kPadding; ++i) {
+    if (i > 0 && (window[i] & stream::kStartsRow) != 0) sample.boundaries.push_back(start = i);
+    const TokenId token = stream::token_of(window[i]);
+    append(sample, {&token, 1}, i - start, (window[i] & stream::kNoLoss) != 0 ? 0 : 1);
+  }
+  return sample;
 }
 
 }  // namespace
 
-Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_t length) {
+Tokens opening(std::optional<TokenId> bos, Text text, int64_t length) {
   Tokens tokens;
   if (bos && text.front() != bos) tokens.push_back(*bos);
   tokens.insert(tokens.end(), text.begin(), text.begin() + (length - std::ssize(tokens)));
   return tokens;
 }
 
-PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
-                           const Tokenizer& tokenizer, int64_t vocab_size) {
-  PlanSettings settings{
-      context.method,           sequence_length, context.target_length, tokenizer.bos(), {},
-      context.end_prompt_weight};
-  for (const auto& marker : {tokenizer.bos(), tokenizer.eos()}) {
-    if (marker >= vocab_size) {
-      throw InputError("model: the tokenizer's BOS or EOS, {}, is outside the vocabulary of {}",
-                       marker.value_or(0), vocab_size);
-    }
-  }
-  for (const std::string& text : context.end_prompts) {
-    const Tokens& tokens = settings.end_prompts.emplace_back(encode_end_prompt(text, tokenizer));
-    if (std::ssize(tokens) + (settings.bos ? 1 : 0) >= sequence_length) {
-      throw InputError(
-          "context.end_prompts: {} is {} tokens, which leaves no room for text in a sample of {} "
-          "(data.sequence_length)",
-          excerpt(text), tokens.size(), sequence_length);
-    }
-    if (const TokenId largest = std::ranges::max(tokens); largest >= vocab_size) {
-      throw InputError("context.end_prompts: token id {} of {} is outside the vocabulary of {}",
-                       largest, excerpt(text), vocab_size);
-    }
-  }
-  return settings;
-}
-
-Sample plan_sample(const PlanSettings& settings, std::span<const TokenId> window, Random random) {
+Sample plan_sample(const PlanSettings& settings, Text window, Random random) {
   switch (settings.method) {
     case Method::kEndPrompt:
+    case Method::kEndPromptPose:
       return plan_end_prompt(settings, window, random);
+    case Method::kShort:
+    case Method::kFull:
+      return contiguous(settings, window, settings.sequence_length);
+    case Method::kTail:
+      return plan_tail(settings, window);
+    case Method::kPose:
+      return skipping(settings, window, settings.sequence_length, random);
+    case Method::kRecall:
+      return plan_recall(settings, window, random);
+    case Method::kSft:
+      return plan_examples(window);
   }
   throw std::logic_error("unknown method");
 }

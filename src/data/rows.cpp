@@ -5,8 +5,25 @@ namespace endprompt {
 Json parse_row(std::string_view line, std::string_view origin) {
   Json row = parse_json(line, origin);
   if (!row.is_object())
-    throw InputError("{}: expected one JSON object a line, found {}", origin, excerpt(row));
+    throw InputError("{}: expected a JSON object, found {}", origin, excerpt(row));
   return row;
+}
+
+bool has_field(const Json& row, const std::string& field) {
+  return row.contains(field) && !row[field].is_null();
+}
+
+std::string field_names(const Json& row) {
+  Json names = Json::array();
+  for (const auto& field : row.items()) names.push_back(field.key());
+  return excerpt(names);
+}
+
+std::string_view read_text(const Json& row, const std::string& field, std::string_view origin) {
+  if (!has_field(row, field)) return {};
+  if (!row[field].is_string())
+    throw InputError("{}: \"{}\" should be text, found {}", origin, field, excerpt(row[field]));
+  return row[field].get_ref<const std::string&>();
 }
 
 Tokens read_token_ids(const Json& row, const char* field, int64_t vocab_size,

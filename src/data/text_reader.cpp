@@ -1,7 +1,7 @@
 #include "data/text_reader.h"
 
-#include <cerrno>
-#include <cstring>
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "endprompt/base/error.h"
@@ -9,29 +9,38 @@
 
 namespace endprompt {
 
-TextReader::TextReader(const std::filesystem::path& path)
-    : path_(path), stream_(path, std::ios::binary) {
-  if (!stream_) throw InputError("{}: {}", path.string(), std::strerror(errno));
+TextReader::TextReader(const CorpusFile& file, std::span<const std::string> fields) try
+    : name_(file.path), bytes_(open_byte_stream(file, fields)) {
+} catch (const std::exception& error) {
+  throw InputError("{}: {}", file.path.string(), first_line_of(error));
 }
 
-bool TextReader::read(std::string& text, size_t count) {
-  std::string block(count, '\0');
-  stream_.read(block.data(), std::ssize(block));
-  if (stream_.bad()) throw InputError("{}: {}", path_.string(), std::strerror(errno));
-  block.resize(stream_.gcount());
-  if (block.ends_with('\r') && stream_.peek() == '\n') block += static_cast<char>(stream_.get());
+bool TextReader::read(std::string& text, size_t count) try {
+  const size_t before = text.size();
+  std::array<char, size_t{1} << 16>
+      block;  // NOLINT(*-member-init): it is filled before it is read.
+  for (size_t size = 0; text.size() - before < count && (size = bytes_->read(block)) > 0;) {
+    const size_t start = text.size();
+    append(text, {block.data(), size});
+    line_ += std::ranges::count(std::string_view(text).substr(start), '\n');
+  }
+  return text.size() > before;
+} catch (const std::exception& error) {
+  throw InputError("{}:{}: {}", name_, line_, first_line_of(error));
+}
 
-  std::string_view rest = block;
-  if (std::exchange(at_start_, false) && rest.starts_with(kByteOrderMark)) {
-    rest.remove_prefix(kByteOrderMark.size());
+void TextReader::append(std::string& text, std::string_view block) {
+  if (std::exchange(at_start_, false) && block.starts_with(kByteOrderMark)) {
+    block.remove_prefix(kByteOrderMark.size());
   }
-  for (size_t at = 0; (at = rest.find('\r')) != std::string_view::npos;) {
-    text += rest.substr(0, at);
-    rest.remove_prefix(at + 1);
-    if (!rest.starts_with('\n')) text += '\n';
+  if (std::exchange(after_return_, block.ends_with('\r')) && block.starts_with('\n'))
+    block.remove_prefix(1);
+  for (size_t at = 0; (at = block.find('\r')) != std::string_view::npos;) {
+    text += block.substr(0, at);
+    text += '\n';
+    block.remove_prefix(at + (block.substr(at).starts_with("\r\n") ? 2 : 1));
   }
-  text += rest;
-  return !block.empty();
+  text += block;
 }
 
 }  // namespace endprompt

@@ -55,6 +55,7 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   model.kv_heads = if_absent("num_key_value_heads", family->kv_heads, model.heads);
   model.head_dim = if_absent("head_dim", family->head_dim, model.hidden_size / model.heads);
   model.norm_epsilon = fields.get("rms_norm_eps", 1e-6);
+  model.initializer_range = fields.get("initializer_range", 0.02);
   model.tied_embeddings = fields.get("tie_word_embeddings", false);
   model.qkv_bias = type == "qwen2";
   model.qk_norm = type == "qwen3";

@@ -13,16 +13,17 @@
 namespace endprompt::hf {
 namespace {
 
-/// Prints the snapshot's folder, or the first line of the error.
+/// Prints the snapshot's folder, or the first line of the error without any credentials.
 constexpr const char* kDownload = R"(
-import sys
+import re, sys
 sys.path = [folder for folder in sys.path if folder]  # Nothing from the working directory.
 try:
     from huggingface_hub import snapshot_download
     repo, revision, *patterns = sys.argv[1:]
     print(snapshot_download(repo, revision=revision, allow_patterns=patterns), end="")
 except Exception as error:
-    print(type(error).__name__, str(error).strip().partition("\n")[0], sep=": ", end="")
+    cause = re.sub(r"Bearer .*|hf_[A-Za-z0-9]{16,}|(?<=//)[^/ ]*(?=@)", "***", str(error).strip())
+    print(type(error).__name__, cause.partition("\n")[0], sep=": ", end="")
     sys.exit(1)
 )";
 

@@ -5,40 +5,40 @@
 namespace endprompt::hf {
 namespace {
 
-void add(Unit& unit, std::string name, std::vector<int64_t> shape) {
-  const int64_t begin = unit.slots.empty() ? 0 : unit.size();
-  const int64_t count = shape.size() == 2 ? shape[0] * shape[1] : shape[0];
-  unit.slots.push_back({std::move(name), std::move(shape), {begin, begin + count}});
-}
-
 Unit block_unit(const Architecture& model, int64_t index) {
   const std::string prefix = fmt::format("model.layers.{}.", index);
   const int64_t hidden = model.hidden_size;
   const int64_t queries = model.heads * model.head_dim;
   const int64_t keys = model.kv_heads * model.head_dim;
   Unit unit;
-  add(unit, prefix + "self_attn.q_proj.weight", {queries, hidden});
-  add(unit, prefix + "self_attn.k_proj.weight", {keys, hidden});
-  add(unit, prefix + "self_attn.v_proj.weight", {keys, hidden});
-  add(unit, prefix + "self_attn.o_proj.weight", {hidden, queries});
-  add(unit, prefix + "mlp.gate_proj.weight", {model.intermediate_size, hidden});
-  add(unit, prefix + "mlp.up_proj.weight", {model.intermediate_size, hidden});
-  add(unit, prefix + "mlp.down_proj.weight", {hidden, model.intermediate_size});
-  add(unit, prefix + "input_layernorm.weight", {hidden});
-  add(unit, prefix + "post_attention_layernorm.weight", {hidden});
+  unit.add(prefix + "self_attn.q_proj.weight", {queries, hidden});
+  unit.add(prefix + "self_attn.k_proj.weight", {keys, hidden});
+  unit.add(prefix + "self_attn.v_proj.weight", {keys, hidden});
+  unit.add(prefix + "self_attn.o_proj.weight", {hidden, queries});
+  unit.add(prefix + "mlp.gate_proj.weight", {model.intermediate_size, hidden});
+  unit.add(prefix + "mlp.up_proj.weight", {model.intermediate_size, hidden});
+  unit.add(prefix + "mlp.down_proj.weight", {hidden, model.intermediate_size});
+  unit.add(prefix + "input_layernorm.weight", {hidden});
+  unit.add(prefix + "post_attention_layernorm.weight", {hidden});
   if (model.qkv_bias) {
-    add(unit, prefix + "self_attn.q_proj.bias", {queries});
-    add(unit, prefix + "self_attn.k_proj.bias", {keys});
-    add(unit, prefix + "self_attn.v_proj.bias", {keys});
+    unit.add(prefix + "self_attn.q_proj.bias", {queries});
+    unit.add(prefix + "self_attn.k_proj.bias", {keys});
+    unit.add(prefix + "self_attn.v_proj.bias", {keys});
   }
   if (model.qk_norm) {
-    add(unit, prefix + "self_attn.q_norm.weight", {model.head_dim});
-    add(unit, prefix + "self_attn.k_norm.weight", {model.head_dim});
+    unit.add(prefix + "self_attn.q_norm.weight", {model.head_dim});
+    unit.add(prefix + "self_attn.k_norm.weight", {model.head_dim});
   }
   return unit;
 }
 
 }  // namespace
+
+void Unit::add(std::string name, std::vector<int64_t> shape) {
+  const int64_t begin = slots.empty() ? 0 : size();
+  const int64_t count = shape.size() == 2 ? shape[0] * shape[1] : shape[0];
+  slots.push_back({std::move(name), std::move(shape), {begin, begin + count}});
+}
 
 int64_t Unit::matrix_size() const {
   const auto vector =
@@ -53,11 +53,11 @@ const Slot* Unit::find(std::string_view suffix) const {
 
 Layout layout_of(const Architecture& model) {
   Layout layout;
-  add(layout.emplace_back(), kEmbeddingName, {model.vocab_size, model.hidden_size});
+  layout.emplace_back().add(kEmbeddingName, {model.vocab_size, model.hidden_size});
   for (int64_t index = 0; index < model.blocks; ++index) layout.push_back(block_unit(model, index));
   Unit& head = layout.emplace_back();
-  if (!model.tied_embeddings) add(head, kHeadName, {model.vocab_size, model.hidden_size});
-  add(head, "model.norm.weight", {model.hidden_size});
+  if (!model.tied_embeddings) head.add(kHeadName, {model.vocab_size, model.hidden_size});
+  head.add("model.norm.weight", {model.hidden_size});
   return layout;
 }
 

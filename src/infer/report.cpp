@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "endprompt/base/file.h"
+#include "endprompt/base/svg.h"
 
 namespace endprompt::infer {
 namespace {
@@ -67,39 +68,31 @@ std::string to_table(const Report& report) {
 }
 
 std::string to_svg(const Report& report) {
-  constexpr int64_t kLeft = 80;
-  constexpr int64_t kTop = 44;
-  constexpr int64_t kWidth = 72;
-  constexpr int64_t kHeight = 36;
-  const int64_t right = kLeft + kWidth * std::ssize(report.retrieval);
-  const int64_t bottom = kTop + kHeight * std::ssize(report.depths);
-  const int64_t canvas = std::max<int64_t>(right + 20, 300);
-  std::string svg = fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" font-family="sans-serif" font-size="13" text-anchor="middle">)"
-      "\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
-      canvas, bottom + 52);
-  const auto label = [&](int64_t x, int64_t y, const std::string& text, const char* fill = "#222") {
-    svg += fmt::format("<text x=\"{}\" y=\"{}\" fill=\"{}\">{}</text>\n", x, y + 5, fill, text);
-  };
-  label(canvas / 2, 16, fmt::format("Needles found ({} in each cell)", report.samples));
-  label(kLeft / 2, kTop - 10, "depth");
-  label((kLeft + right) / 2, bottom + 36, "length in tokens");
-  for (int64_t y = kTop; const double depth : report.depths) {
-    label(kLeft / 2, y + kHeight / 2, fmt::format("{:.2f}", depth));
+  constexpr double kLeft = 80;
+  constexpr double kTop = 44;
+  constexpr double kWidth = 72;
+  constexpr double kHeight = 36;
+  const double right = kLeft + kWidth * double(report.retrieval.size());
+  const double bottom = kTop + kHeight * double(report.depths.size());
+  const double canvas = std::max(right + 20, 300.0);
+  Svg svg(canvas, bottom + 52);
+  svg.label(canvas / 2, 16, fmt::format("Needles found ({} in each cell)", report.samples));
+  svg.label(kLeft / 2, kTop - 10, "depth");
+  svg.label((kLeft + right) / 2, bottom + 36, "length in tokens");
+  for (double y = kTop; const double depth : report.depths) {
+    svg.label(kLeft / 2, y + kHeight / 2, fmt::format("{:.2f}", depth));
     y += kHeight;
   }
-  for (int64_t x = kLeft; const Report::Retrieval& column : report.retrieval) {
-    label(x + kWidth / 2, bottom + 14, length_label(column.length));
-    for (int64_t y = kTop; const double share : column.by_depth) {
-      svg += fmt::format(
-          "<rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"{}\" fill=\"{}\" stroke=\"white\"/>\n", x,
-          y, kWidth, kHeight, colour(share));
-      label(x + kWidth / 2, y + kHeight / 2, percent(share), share > 0.55 ? "white" : "#222");
+  for (double x = kLeft; const Report::Retrieval& column : report.retrieval) {
+    svg.label(x + kWidth / 2, bottom + 14, length_label(column.length));
+    for (double y = kTop; const double share : column.by_depth) {
+      svg.box(x, y, kWidth - 1, kHeight - 1, colour(share));
+      svg.label(x + kWidth / 2, y + kHeight / 2, percent(share), share > 0.55 ? "white" : "#222");
       y += kHeight;
     }
     x += kWidth;
   }
-  return svg + "</svg>\n";
+  return svg.text();
 }
 
 void save(const Report& report, const fs::path& stem) {

@@ -73,16 +73,25 @@ Residual Block::finish(const Activations& activations, const Pass& pass) const {
 }
 
 ops::Operand Block::backward(Activations activations, const Pass& pass,
-                             const ops::Operand& gradient, const FlatGradient& flat) const {
-  const Views gradients(unit_, flat.values);
+                             const ops::Operand& gradient, const FlatGradient& flat,
+                             const Adapters* adapters) const {
+  const Views gradients(adapters != nullptr ? adapters->unit : unit_, flat.values);
+  // Follows `projection.backward(incoming)`, for the matrix that begins with the slot `first`.
+  const auto learn = [&](ops::Projection& projection, Tensor Views::* matrix, const char* first,
+                         const Tensor& x, const ops::Operand& incoming) {
+    if (adapters != nullptr)
+      return adapters->add_gradients(unit_.find(first), x, incoming.values, flat.values);
+    projection.add_weight_gradient(gradients.*matrix, flat.blank, x);
+  };
   // The backward of a norm of `x` and the projection that follows it, plus the residual's `bypass`.
   const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, Tensor Views::* matrix,
-                                   const ops::Operand& incoming, const Tensor& bypass) {
+                                   const char* first, const ops::Operand& incoming,
+                                   const Tensor& bypass) {
     ops::Projection projection(weights_.*matrix, pass.fp8);
     const ops::RmsNormBackward io{projection.backward(incoming), gradients.*norm, bypass,
                                   ops::empty(x.sizes(), x.options()), peaks_for(x, pass)};
     ops::rms_norm_backward(x, weights_.*norm, model_.norm_epsilon, io);
-    projection.add_weight_gradient(gradients.*matrix, flat.blank, io.output);
+    learn(projection, matrix, first, io.output, incoming);
     return ops::Operand{io.gradient, io.peaks};
   };
 
@@ -91,19 +100,20 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
     ops::Projection down(weights_.down, pass.fp8);
     const Tensor hidden = down.backward(gradient);
     ops::swiglu_backward(activations.gate_up, hidden, peaks);
-    down.add_weight_gradient(gradients.down, flat.blank, hidden);
+    learn(down, &Views::down, "down_proj.weight", hidden, gradient);
   }
   const ops::Operand middle =
-      normed_backward(activations.middle, &Views::mlp_norm, &Views::gate_up,
+      normed_backward(activations.middle, &Views::mlp_norm, &Views::gate_up, "gate_proj.weight",
                       {std::exchange(activations.gate_up, {}), peaks}, gradient.values);
 
   ops::Projection out(weights_.attention_out, pass.fp8);
   const Tensor qkv = attention_backward(activations, pass, out.backward(middle), gradients);
-  out.add_weight_gradient(gradients.attention_out, flat.blank,
-                          activations.attended.output.view({qkv.size(0), -1}));
-  if (model_.qkv_bias) gradients.qkv_bias.add_(qkv.sum(0, /*keepdim=*/false, at::kFloat));
-  return normed_backward(activations.input, &Views::attention_norm, &Views::qkv, {qkv},
-                         middle.values);
+  learn(out, &Views::attention_out, "o_proj.weight",
+        activations.attended.output.view({qkv.size(0), -1}), middle);
+  if (gradients.qkv_bias.defined())
+    gradients.qkv_bias.add_(qkv.sum(0, /*keepdim=*/false, at::kFloat));
+  return normed_backward(activations.input, &Views::attention_norm, &Views::qkv, "q_proj.weight",
+                         {qkv}, middle.values);
 }
 
 Tensor Block::attention_backward(const Activations& activations, const Pass& pass,

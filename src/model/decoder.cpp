@@ -43,11 +43,11 @@ at::Tensor Decoder::embedding(const Buffers& buffer) const {
   return view_of(layout_.front(), buffer(kEmbeddingUnit), hf::kEmbeddingName);
 }
 
-Head Decoder::head(const Buffers& buffer) const {
+Head Decoder::head(const Buffers& buffer, const Adapters* adapters) const {
+  const hf::Unit& unit = adapters != nullptr ? adapters->unit : layout_.back();
   const at::Tensor flat = buffer(head_unit());
-  return {
-      view_of(layout_.back(), flat, "norm.weight"),
-      model_.tied_embeddings ? embedding(buffer) : view_of(layout_.back(), flat, hf::kHeadName)};
+  return {view_of(unit, flat, "norm.weight"),
+          model_.tied_embeddings ? embedding(buffer) : view_of(unit, flat, hf::kHeadName)};
 }
 
 Block Decoder::block(Parameters& parameters, int64_t index) const {

@@ -174,7 +174,7 @@ HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targe
                                       losses.data_ptr<float>() + rows.begin, vocabulary};
     });
     matmul_into(part(hidden_gradient), logits, head);
-    matmul_add(head_gradient, logits.t(), part(hidden));
+    if (head_gradient.defined()) matmul_add(head_gradient, logits.t(), part(hidden));
   }
   return {losses.sum(at::kDouble), hidden_gradient};
 }

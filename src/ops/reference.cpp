@@ -4,6 +4,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/repeat_interleave.h>
 
 namespace endprompt::ops::reference {
 
@@ -23,15 +24,21 @@ Tensor swiglu(const Tensor& gate_up) {
   return halves[0] * halves[0].sigmoid() * halves[1];
 }
 
-Tensor attention(const Qkv& inputs) {
+Tensor attention(const Qkv& inputs, std::span<const Segments> segments) {
+  const int64_t heads = inputs.q.size(2);
   const auto by_head = [&](const Tensor& x) {
-    return x.repeat_interleave(inputs.q.size(2) / x.size(2), 2).transpose(1, 2);
+    return x.repeat_interleave(heads / x.size(2), 2).transpose(1, 2);
   };
   const Tensor scores =
       by_head(inputs.q).matmul(by_head(inputs.k).mT()) / std::sqrt(double(inputs.q.size(3)));
-  const Tensor future = scores.new_ones({scores.size(2), scores.size(3)}, at::kBool)
-                            .triu(scores.size(3) - scores.size(2) + 1);
-  return scores.masked_fill(future, -INFINITY)
+  const Tensor hidden =
+      scores.new_ones(scores.sizes(), at::kBool).triu(scores.size(3) - scores.size(2) + 1);
+  for (int64_t head = 0; head < heads && !segments.empty(); ++head) {
+    const Tensor& offsets = (head < heads / 2 ? segments.front() : segments.back()).offsets;
+    const Tensor owner = at::repeat_interleave(offsets.diff()).view({scores.size(0), -1, 1});
+    hidden.select(1, head).logical_or_(owner != owner.mT());
+  }
+  return scores.masked_fill(hidden, -INFINITY)
       .softmax(-1)
       .matmul(by_head(inputs.v))
       .transpose(1, 2);

@@ -38,8 +38,16 @@ class Checker {
 
   std::vector<Comparison> run() {
     const c10::AutoGradMode recording(true);
-    return {matmuls(),   residual_norm(), head_norm(), rotation(),
-            gated_mlp(), attend(),        loss(),      optimizer()};
+    return {matmuls(),
+            residual_norm(),
+            head_norm(),
+            rotation(),
+            gated_mlp(),
+            attend("attention", {}),
+            attend("segmented attention",
+                   {segments_of(shape_.length / 3 + 1), segments_of(shape_.length / 2 + 1)}),
+            loss(),
+            optimizer()};
   }
 
   /// What fp8 adds to bf16.
@@ -184,15 +192,24 @@ class Checker {
                  {{output, expected}, {gradient, expected}, {gate_up, expected_gradient}});
   }
 
-  Comparison attend() {
+  /// Each sample in stretches of `length`.
+  Segments segments_of(int64_t length) const {
+    std::vector<int64_t> bounds;
+    for (int64_t token = 0; token <= tokens_; ++token) {
+      if (token % shape_.length % length == 0) bounds.push_back(token);
+    }
+    return {bounds, options_.device()};
+  }
+
+  Comparison attend(std::string op, const std::vector<Segments>& segments) {
     const Tensor qkv = random(
         {shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
     const auto parts = qkv.split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 2);
     const std::vector leaves{leaf(parts[0]), leaf(parts[1]), leaf(parts[2])};
-    const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]});
+    const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]}, segments);
     const Tensor incoming = random(expected.sizes());
     const auto grads = gradients(expected, incoming, leaves);
-    const Attended result = attention({parts[0], parts[1], parts[2]});
+    const Attended result = attention({parts[0], parts[1], parts[2]}, segments);
     const Qkv actual = result.backward(incoming);
     const auto last = [&](const Tensor& x, int64_t count) {
       return x.narrow(0, 0, 1).slice(1, -count);
@@ -202,13 +219,12 @@ class Checker {
                                          parts[2].narrow(0, 0, 1)}),
                        last(expected, count));
     };
-    return judge("attention", 4,
-                 {{result.output, expected},
-                  cached(1),
-                  cached(shape_.length / 3 + 1),
-                  {actual.q, grads[0]},
-                  {actual.k, grads[1]},
-                  {actual.v, grads[2]}});
+    Pairs pairs{{result.output, expected},
+                {actual.q, grads[0]},
+                {actual.k, grads[1]},
+                {actual.v, grads[2]}};
+    if (segments.empty()) pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
+    return judge(std::move(op), 4, pairs);
   }
 
   Comparison loss() {

@@ -1,5 +1,6 @@
 #include "endprompt/train/checkpoint.h"
 
+#include <array>
 #include <deque>
 
 #include "endprompt/base/parallel.h"
@@ -14,7 +15,7 @@ constexpr const char* kManifest = "manifest.json";
 constexpr const char* kManifestChecksum = "manifest.xxh3";
 
 std::string prefix_of(StatePart part) {
-  constexpr std::array kNames{"weights-", "first_moment-", "second_moment-"};
+  constexpr std::array kNames{"weights-", "first_moment-", "second_moment-", "frozen-"};
   return kNames.at(static_cast<size_t>(part));
 }
 
@@ -132,7 +133,8 @@ void Checkpoint::verify(int share, int of) const {
 void Checkpoint::verify_model() const {
   std::vector<std::string> names;
   for (const auto& [name, checksum] : files_) {
-    if (name.starts_with(kModelFolder) || name.starts_with(prefix_of(StatePart::kWeights)))
+    if (name.starts_with(kModelFolder) || name.starts_with(prefix_of(StatePart::kWeights)) ||
+        name.starts_with(prefix_of(StatePart::kFrozen)))
       names.push_back(name);
   }
   verify_files(names);

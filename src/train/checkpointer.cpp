@@ -45,9 +45,10 @@ void save_checkpoint(distributed::Job& job, const fs::path& destination, const L
   // A failure is shared before it is thrown, so that rank 0 gets to clear away what was staged.
   Json report;
   try {
-    std::array<Checksums, kStateParts.size()> written;
-    parallel_tasks(std::ssize(written),
-                   [&](int64_t i) { written.at(i) = learner.save(kStateParts.at(i), folder); });
+    const std::vector<StatePart> parts = learner.parts();
+    std::vector<Checksums> written(parts.size());
+    parallel_tasks(std::ssize(parts),
+                   [&](int64_t i) { written[i] = learner.save(parts[i], folder); });
     for (const Checksums& file : written) report.update(file);
   } catch (const std::exception& error) {
     report = first_line_of(error);

@@ -7,13 +7,14 @@
 
 namespace endprompt {
 
-Tokens read_probe_text(const Config::Data& data, const Tokenizer& tokenizer, int64_t vocab_size,
+Tokens read_probe_text(Config::Data data, const Tokenizer& tokenizer, int64_t vocab_size,
                        int64_t wanted) {
-  const TokenCache cache = TokenCache::open(data, tokenizer, vocab_size);
-  const TokenCache::Summary& corpus = cache.summary();
-  spdlog::info("eval: {} tokens of text, in documents of {} on average", corpus.tokens,
-               corpus.tokens / corpus.documents);
-  return cache.read({0, std::min(wanted, corpus.tokens)});
+  data.waves = true;
+  const Corpus corpus(data, /*seed=*/0, tokenizer, {data.text_field, vocab_size}, wanted);
+  const CorpusCounts& counts = corpus.counts();
+  spdlog::info("eval: {} tokens of text, in documents of {} on average", counts.tokens,
+               counts.tokens / counts.documents);
+  return corpus.read({0, wanted});
 }
 
 infer::Probe probe_for_run(const Config& config, const StoredModel& base, const Dataset& dataset,
@@ -33,11 +34,10 @@ infer::Probe probe_for_run(const Config& config, const StoredModel& base, const 
                                  probe.wanted_tokens());
     return probe;
   }
-  const int64_t epoch = dataset.samples_per_epoch();
-  const int64_t first = std::max<int64_t>(0, epoch - ceil_div(probe.wanted_tokens(), length));
-  for (int64_t index = first; index < epoch; ++index)
-    std::ranges::copy(dataset.window(index), std::back_inserter(probe.text));
-  if (run_samples > first) {
+  const Corpus& corpus = dataset.sources().front().corpus;
+  probe.text = corpus.late_text(probe.wanted_tokens(), base.tokenizer());
+  if (corpus.complete() &&
+      dataset.shares(run_samples).front() > corpus.samples() - std::ssize(probe.text) / length) {
     spdlog::warn(
         "the run also trains on the text that it is evaluated on, which can hide damage; set "
         "eval.files");

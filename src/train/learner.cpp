@@ -16,8 +16,8 @@ namespace endprompt {
 class Learner::View : public hf::TensorSource {
  public:
   View(const Learner& learner, StatePart part) {
-    for (int64_t index = 0; index < learner.units(); ++index) {
-      const hf::Unit& unit = learner.decoder_.layout()[index];
+    for (int64_t index = 0; index < std::ssize(learner.layout(part)); ++index) {
+      const hf::Unit& unit = learner.layout(part)[index];
       const Range owned = learner.group_.shard_of(unit.size()).owned;
       for (const hf::Slot& slot : unit.slots) {
         const Range held = slot.range.overlap(owned);
@@ -45,13 +45,19 @@ Learner::Learner(const hf::Architecture& model, const Config& config, const Plan
     : seed_(config.seed),
       train_(config.train),
       plan_(MemoryPlan::of(config.train)),
+      shape_{config.data.sequence_length.value(), config.context.attention_groups},
       backprop_{plan_.recompute, planner.head_chunk_rows(plan_),
                 plan_.precision == Precision::kFp8},
       group_(group),
       decoder_(model, group.device()),
-      weights_(decoder_.layout(), group, ops::dtype_of(plan_.state), ops::dtype_of(plan_.precision),
+      layout_(hf::trained_layout(decoder_.layout(), config.lora.rank)),
+      frozen_layout_(hf::frozen_layout(decoder_.layout(), config.lora.rank)),
+      weights_(layout_, group, ops::dtype_of(plan_.state), ops::dtype_of(plan_.precision),
                /*resident=*/plan_.sharding == Sharding::kGradients),
-      gradients_(decoder_.layout(), group, ops::dtype_of(plan_.state)) {
+      frozen_(frozen_layout_, group, ops::dtype_of(plan_.precision), ops::dtype_of(plan_.precision),
+              /*resident=*/plan_.sharding == Sharding::kGradients),
+      gradients_(layout_, group, ops::dtype_of(plan_.state)) {
+  if (config.lora.rank > 0) adapted_.emplace(decoder_.layout(), config.lora, frozen_, weights_);
   group.set_overlap(train_.overlap);
   for (int64_t unit = 0; unit < units(); ++unit) {
     const at::Tensor& master = weights_.master(unit);
@@ -60,14 +66,21 @@ Learner::Learner(const hf::Architecture& model, const Config& config, const Plan
   }
 }
 
+std::vector<StatePart> Learner::parts() const {
+  std::vector parts{StatePart::kWeights, StatePart::kFirstMoment, StatePart::kSecondMoment};
+  if (adapted_) parts.push_back(StatePart::kFrozen);
+  return parts;
+}
+
 const at::Tensor& Learner::shard(StatePart part, int64_t unit) const {
+  if (part == StatePart::kFrozen) return frozen_.master(unit);
   if (part == StatePart::kWeights) return weights_.master(unit);
   return (part == StatePart::kFirstMoment ? first_moments_ : second_moments_)[unit];
 }
 
 void Learner::load(StatePart part, const hf::TensorSource& source) {
-  for (int64_t index = 0; index < units(); ++index) {
-    const hf::Unit& unit = decoder_.layout()[index];
+  for (int64_t index = 0; index < std::ssize(layout(part)); ++index) {
+    const hf::Unit& unit = layout(part)[index];
     load_unit(source, unit, group_.shard_of(unit.size()).owned, shard(part, index));
     group_.job().progress();
     if (part != StatePart::kWeights) continue;
@@ -79,11 +92,13 @@ void Learner::load(StatePart part, const hf::TensorSource& source) {
 
 Checksums Learner::save(StatePart part, const fs::path& folder) const {
   const View view(*this, part);
-  return write_state_file(folder, part, group_.job().rank(), view.pieces, view,
-                          plan_.state == Precision::kFp32 ? hf::Dtype::kFp32 : hf::Dtype::kBf16);
+  return write_state_file(
+      folder, part, group_.job().rank(), view.pieces, view,
+      shard(part, 0).scalar_type() == at::kFloat ? hf::Dtype::kFp32 : hf::Dtype::kBf16);
 }
 
-at::Tensor Learner::accumulate_gradient(std::span<const Sample> batch, int64_t step) {
+template <typename Run>
+at::Tensor Learner::over_micro_batches(std::span<const Sample> batch, BatchShape shape, Run run) {
   const distributed::Job& job = group_.job();
   const Range share = Range{0, std::ssize(batch)}.piece(job.rank(), job.size());
   const int64_t passes = ceil_div(ceil_div(std::ssize(batch), job.size()), plan_.micro_batch_size);
@@ -92,19 +107,36 @@ at::Tensor Learner::accumulate_gradient(std::span<const Sample> batch, int64_t s
   for (int64_t pass = 0; pass < passes; ++pass) {
     // A rank with nothing left must still join the collectives, so it runs a sample at no weight.
     const Range mine = share.piece(pass, passes);
-    const Batch inputs = mine.empty()
-                             ? collate(batch.first(1), INFINITY)
-                             : collate(batch.subspan(mine.begin, mine.size()), step_weight);
-    gradients_.begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || pass == passes - 1,
-                          Random(Purpose::kRounding, {seed_, step, pass}));
-    loss += backpropagate(decoder_, weights_, gradients_, inputs, backprop_);
+    loss += run(mine.empty() ? collate(batch.first(1), shape, INFINITY)
+                             : collate(batch.subspan(mine.begin, mine.size()), shape, step_weight),
+                pass, pass == passes - 1);
   }
   return loss;
 }
 
+at::Tensor Learner::accumulate_gradient(std::span<const Sample> batch, BatchShape shape,
+                                        int64_t step) {
+  return over_micro_batches(batch, shape, [&](const Batch& inputs, int64_t pass, bool last) {
+    gradients_.begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || last,
+                          Random(Purpose::kRounding, {seed_, step, pass}));
+    return backpropagate(decoder_, parameters(), gradients_, inputs, backprop_);
+  });
+}
+
+double Learner::loss_on(std::span<const Sample> samples) {
+  const at::Tensor loss =
+      over_micro_batches(samples, shape_,
+                         [&](const Batch& inputs, int64_t /*pass*/, bool /*last*/) {
+                           return loss_of(decoder_, parameters(), inputs, backprop_);
+                         })
+          .view({1});
+  group_.sum(loss);
+  return loss.item<double>();
+}
+
 StepResult Learner::step(std::span<const Sample> batch, const Progress& progress,
                          double learning_rate) {
-  const at::Tensor loss = accumulate_gradient(batch, progress.step);
+  const at::Tensor loss = accumulate_gradient(batch, shape_, progress.step);
   std::vector<at::Tensor> squares;
   squares.reserve(units());
   for (int64_t unit = 0; unit < units(); ++unit)
@@ -122,7 +154,7 @@ StepResult Learner::step(std::span<const Sample> batch, const Progress& progress
 
 void Learner::update(const ops::AdamWStep& step, Random rounding) {
   for (int64_t index = 0; index < units(); ++index) {
-    const hf::Unit& unit = decoder_.layout()[index];
+    const hf::Unit& unit = layout_[index];
     const Range owned = group_.shard_of(unit.size()).owned;
     const uint64_t key = rounding.next();
     for (const bool matrices : {true, false}) {
@@ -150,10 +182,13 @@ void Learner::check_overlap(const Sample& sample) {
   // GPU attention and embedding gradients add in any order, and bf16 amplifies that a little.
   constexpr double kTolerance = 0.02;
   const std::vector<Sample> batch(group_.job().size(), sample);
+  BatchShape shape = shape_;
+  // The CPU has no streams to race, so a token effort will do.
+  if (group_.device().is_cpu()) shape.length = std::min<int64_t>(shape.length, 16);
   const auto slice_norms = [&](bool overlap) {
     group_.set_overlap(overlap);
     for (int64_t unit = 0; unit < units(); ++unit) weights_.mark_changed(unit);
-    accumulate_gradient(batch, /*step=*/0);
+    accumulate_gradient(batch, shape, /*step=*/0);
     std::vector<at::Tensor> squares;
     for (int64_t unit = 0; unit < units(); ++unit) {
       for (const at::Tensor& slice : gradients_.shard(unit).chunk(kSlices))

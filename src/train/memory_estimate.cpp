@@ -76,15 +76,16 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const bool deferred = !direct && plan.reduce_every == ReduceEvery::kStep && passes(plan) > 1;
 
   MemoryEstimate constant;
-  constant.state = 4 * size_of(plan.state) * parameters_ / ranks;
+  constant.state = 4 * size_of(plan.state) * trained_.all / ranks;
+  constant.weights = item * frozen_.all / (resident ? 1 : ranks);
   if (resident)
-    constant.weights =
-        item * (parameters_ - (size_of(plan.state) == item ? parameters_ / ranks : 0));
-  if (deferred) constant.gradients = kFp32 * parameters_;
+    constant.weights +=
+        item * (trained_.all - (size_of(plan.state) == item ? trained_.all / ranks : 0));
+  if (deferred) constant.gradients = kFp32 * trained_.all;
   // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
   constant.workspace = cpu ? 368 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
   if (cpu && ranks > 1)
-    constant.workspace += kFp32 * std::max(table, block_parameters_);  // Gloo reduces a copy.
+    constant.workspace += kFp32 * std::max(table, trained_.block);  // Gloo reduces a copy.
   const int64_t widened =
       cpu && item < kFp32 ? 2 : 0;  // The CPU copies a weight gradient's operands.
 
@@ -94,8 +95,13 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t qkv = tokens * model_.qkv_width() * item;
   const int64_t mlp = tokens * model_.intermediate_size * item;
   const int64_t keys = (qkv - queries) / 2;
-  const int64_t repeated = !cpu && item == kFp32 && keys < queries ? 2 * queries : 0;
-  const int64_t kept = 2 * stream + qkv + queries + 2 * mlp +
+  const bool shifts = groups_ > 1;
+  const bool flash = !cpu && item < kFp32;
+  const bool repeats = (!cpu && !flash) || (shifts && model_.kv_heads % 2 != 0);
+  const int64_t repeated = repeats && keys < queries ? 2 * queries : 0;
+  // Attention in parts keeps each part's output beside the whole.
+  const int64_t outputs = 1 + (shifts ? 1 : 0) + ((shifts || packs_) && !flash ? 1 : 0);
+  const int64_t kept = 2 * stream + qkv + outputs * queries + 2 * mlp +
                        (model_.qk_norm ? queries + keys : 0) + repeated +
                        tokens * model_.heads * kFp32;
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
@@ -109,15 +115,15 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t chunks = ceil_div(tokens, head_chunk_rows(plan));
   const int64_t logits = ceil_div(tokens, chunks) * model_.vocab_size * item;
   MemoryEstimate head = constant;
-  head.weights += resident ? 0 : item * (table + block_parameters_);
+  head.weights += resident ? 0 : item * (table + whole_.block);
   head.gradients += whole_gradient(table);
   head.workspace += 4 * stream + logits + widened * (stream + logits);
 
   MemoryEstimate block = constant;
-  block.weights += resident ? 0 : 2 * item * block_parameters_;
-  block.gradients += whole_gradient(block_parameters_) +
-                     (model_.tied_embeddings ? whole_gradient(table) + reducing(block_parameters_)
-                                             : reducing(table));
+  block.weights += item * (resident ? frozen_.block : 2 * whole_.block);
+  block.gradients +=
+      whole_gradient(trained_.block) +
+      (model_.tied_embeddings ? whole_gradient(table) + reducing(trained_.block) : reducing(table));
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
@@ -130,28 +136,34 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
 
   MemoryEstimate evaluation = constant;
   evaluation.gradients = evaluation.activations = 0;
-  evaluation.weights += resident ? 0 : item * (table + block_parameters_);
+  evaluation.weights += resident ? 0 : item * (table + whole_.block);
   evaluation.workspace +=
       evaluates_ ? inference_bytes(model_, model_.window, hardware_.device, plan.precision) : 0;
   return std::ranges::max({head, block, evaluation}, {}, &MemoryEstimate::total);
 }
 
 int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {
-  return 3 * size_of(plan.state) * parameters_;
+  return 3 * size_of(plan.state) * trained_.all + size_of(plan.precision) * frozen_.all;
 }
 
 int64_t Planner::bytes_sent_per_step(const MemoryPlan& plan) const {
   const int64_t gathers = plan.sharding == Sharding::kGradients ? 1 : 2 * passes(plan);
   const int64_t reductions = plan.reduce_every == ReduceEvery::kStep ? 1 : passes(plan);
-  const int64_t others = parameters_ - parameters_ / hardware_.ranks;
-  return others * (gathers * size_of(plan.precision) + reductions * kFp32);
+  const int64_t regathered =
+      trained_.all + (plan.sharding == Sharding::kGradients ? 0 : frozen_.all);
+  const int64_t bytes =
+      regathered * gathers * size_of(plan.precision) + trained_.all * reductions * kFp32;
+  return bytes - bytes / hardware_.ranks;
 }
 
 double Planner::flops_per_token() const {
-  const int64_t multiplied =
-      model_.blocks * block_parameters_ + model_.vocab_size * model_.hidden_size;
-  return 6 * (double(multiplied) +
-              double(model_.blocks * model_.heads * model_.head_dim) * double(length_));
+  const int64_t table = model_.vocab_size * model_.hidden_size;
+  const int64_t multiplied = model_.blocks * whole_.block + table;
+  const int64_t learnt =
+      model_.blocks * trained_.block + (frozen_.all == 0 || model_.tied_embeddings ? table : 0);
+  return 4 * double(multiplied) + 2 * double(learnt) +
+         6 * double(model_.blocks * model_.heads * model_.head_dim) * double(length_) /
+             double(groups_);
 }
 
 double Planner::seconds_per_step(const MemoryPlan& plan) const {
@@ -161,7 +173,7 @@ double Planner::seconds_per_step(const MemoryPlan& plan) const {
   const double flops = flops_per_token() * double(samples_per_rank() * length_) *
                        (1 + kRecomputedShare * double(plan.recompute) / double(model_.blocks));
   // Each pass reads the weights twice and updates the gradient; gathering rewrites the weights too.
-  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * parameters_;
+  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * whole_.all;
   return flops / rates.flops + double(passes(plan)) * double(traffic) / rates.memory_bytes +
          kExposedShare * double(bytes_sent_per_step(plan)) / rates.link_bytes;
 }

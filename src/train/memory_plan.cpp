@@ -8,7 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "endprompt/base/text.h"
-#include "endprompt/hf/layout.h"
+#include "endprompt/hf/lora.h"
 
 namespace endprompt {
 namespace {
@@ -31,11 +31,16 @@ Planner::Planner(const hf::Architecture& model, const Config& config, const Hard
       length_(config.data.sequence_length.value()),
       batch_size_(config.train.batch_size),
       evaluates_(config.eval.enabled.value_or(hardware.device == DeviceKind::kCuda)),
-      hardware_(hardware) {
-  const hf::Layout layout = hf::layout_of(model);
-  parameters_ = hf::parameter_count(layout);
-  block_parameters_ = layout[1].size();
-}
+      hardware_(hardware),
+      packs_(config.context.method == Method::kSft),
+      groups_(config.context.attention_groups),
+      whole_(hf::layout_of(model)),
+      trained_(hf::trained_layout(hf::layout_of(model), config.lora.rank)),
+      frozen_(hf::frozen_layout(hf::layout_of(model), config.lora.rank)) {}
+
+// In every layout, the unit before the head is a block.
+Planner::Sizes::Sizes(const hf::Layout& layout)
+    : all(hf::parameter_count(layout)), block(layout.empty() ? 0 : layout.end()[-2].size()) {}
 
 void Planner::resolve(Config& config) {
   Config::Train& train = config.train;

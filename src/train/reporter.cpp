@@ -5,12 +5,11 @@
 
 #include <spdlog/spdlog.h>
 
-#include "endprompt/base/json.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
 
-std::string Reporter::report(const StepMetrics& metrics) {
+nlohmann::ordered_json Reporter::report(const StepMetrics& metrics) {
   const auto now = Clock::now();
   const double seconds = std::chrono::duration<double>(now - std::exchange(previous_, now)).count();
   const double rate = double(metrics.tokens) / seconds;
@@ -20,24 +19,29 @@ std::string Reporter::report(const StepMetrics& metrics) {
   if (metrics.skipped) {
     spdlog::warn("step {} is skipped: its loss ({}) or gradient norm ({}) is not finite",
                  metrics.step, metrics.loss, metrics.grad_norm);
-  } else if (now - logged_ >= std::chrono::seconds(1) || metrics.step == last_step_) {
-    logged_ = now;
-    spdlog::info(
-        "step {}/{}  loss {:.4f}  grad norm {:.3f}  lr {:.2e}  {:.0f} tokens/s  {}  {} left",
-        metrics.step, last_step_, metrics.loss, metrics.grad_norm, metrics.learning_rate, rate,
-        format_bytes(metrics.peak_memory_bytes),
-        format_duration(mean_seconds_ * double(last_step_ - metrics.step)));
+  } else {
+    const std::string text = fmt::format(
+        "step {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left  grad norm {:.3f}  lr {:.2e}  {}",
+        metrics.step, last_step_, metrics.loss, rate,
+        format_duration(mean_seconds_ * double(last_step_ - metrics.step)), metrics.grad_norm,
+        metrics.learning_rate, format_bytes(metrics.peak_memory_bytes));
+    metrics.step == last_step_ ? spdlog::info(text)
+                               : line_.show(double(metrics.step) / double(last_step_), text);
   }
-  return nlohmann::ordered_json{{"step", metrics.step},
-                                {"loss", metrics.loss},
-                                {"grad_norm", metrics.grad_norm},
-                                {"learning_rate", metrics.learning_rate},
-                                {"tokens_per_second", rate},
-                                {"model_flops_per_second", rate * flops_per_token_},
-                                {"peak_memory_bytes", metrics.peak_memory_bytes},
-                                {"total_tokens", metrics.total_tokens},
-                                {"skipped", metrics.skipped}}
-      .dump();
+  nlohmann::ordered_json line{{"step", metrics.step},
+                              {"loss", metrics.loss},
+                              {"grad_norm", metrics.grad_norm},
+                              {"learning_rate", metrics.learning_rate},
+                              {"tokens_per_second", rate},
+                              {"model_flops_per_second", rate * flops_per_token_},
+                              {"peak_memory_bytes", metrics.peak_memory_bytes},
+                              {"total_tokens", metrics.total_tokens},
+                              {"skipped", metrics.skipped}};
+  if (metrics.held_out_loss) {
+    spdlog::info("held-out loss at step {}: {:.4f}", metrics.step, *metrics.held_out_loss);
+    line["held_out_loss"] = *metrics.held_out_loss;
+  }
+  return line;
 }
 
 void report_profile(const ops::Profile& profile, const std::filesystem::path& file) {

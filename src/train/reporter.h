@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <string>
+#include <optional>
 
+#include "endprompt/base/json.h"
+#include "endprompt/base/progress.h"
 #include "endprompt/ops/profile.h"
 
 namespace endprompt {
@@ -14,10 +16,11 @@ struct StepMetrics {
   double loss;
   double grad_norm;
   double learning_rate;
-  int64_t tokens;        ///< In this step, over all ranks.
+  int64_t tokens;        ///< In this step, over all ranks, without padding.
   int64_t total_tokens;  ///< Since the run began.
   int64_t peak_memory_bytes;
   bool skipped;
+  std::optional<double> held_out_loss;
 };
 
 /// Times the steps, and logs the progress line.
@@ -27,7 +30,7 @@ class Reporter {
       : last_step_(last_step), flops_per_token_(flops_per_token) {}
 
   /// Call as each step ends. Returns its line for metrics.jsonl.
-  std::string report(const StepMetrics& metrics);
+  nlohmann::ordered_json report(const StepMetrics& metrics);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -37,7 +40,7 @@ class Reporter {
   int64_t steps_timed_ = 0;
   double mean_seconds_ = 0;
   Clock::time_point previous_ = Clock::now();
-  Clock::time_point logged_;
+  ProgressLine line_{/*log_interval=*/std::chrono::seconds(1), /*silence=*/{}};
 };
 
 /// Writes a step's profile, and logs each operator's share.

@@ -100,9 +100,13 @@ void RunFolder::begin(const RunRecord& record, int64_t step) {
   write_file(paths_.metrics(), metrics_up_to(paths_.metrics(), step));
   make_folder(paths_.checkpoints());
   metrics_.emplace(File::append(paths_.metrics()));
+  events_.emplace(paths_.root / "tensorboard", step + 1);
 }
 
-void RunFolder::append_metrics(const std::string& line) { metrics_.value().write(line + '\n'); }
+void RunFolder::append_metrics(const nlohmann::ordered_json& line) {
+  metrics_.value().write(line.dump() + '\n');
+  events_.value().append(line);
+}
 
 void RunFolder::sync_metrics() { metrics_.value().sync(); }
 

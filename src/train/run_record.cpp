@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "endprompt/data/dataset.h"
 #include "endprompt/train/checkpoint.h"
 
 namespace endprompt {
@@ -84,7 +85,7 @@ void require_same_inputs(const RunRecord& stored, const RunRecord& now) {
   if (stored.model_fingerprint != now.model_fingerprint) {
     refuse(now, fmt::format("model {} is not the one that it started from", now.config.model));
   }
-  if (stored.corpus_fingerprint != now.corpus_fingerprint) {
+  if (!same_dataset(stored.corpus_fingerprint, now.corpus_fingerprint)) {
     refuse(now, "the corpus in data.files has changed");
   }
 }

@@ -100,25 +100,26 @@ Setup set_up(const Config& wanted, Job& job) {
   std::optional<RunFolder> folder;
   const std::optional<RunRecord> stored = claim_folder(job, config.output, folder);
   find_corpus_files(config.data.files);
-  config.data.cache_dir = TokenCache::folder_of(config.data);
+  config.data.cache_dir = cache_folder(config.data);
 
   const StoredModel base = leader_first(job, [&] { return StoredModel(config.model); });
   const hf::Architecture model = extend(base.architecture(), config);
   Planner planner(model, config, hardware);
   if (stored) {
     adopt_plan(*stored, record);
+    if (!config.data.waves) config.data.waves = stored->config.data.waves;
     require_same_settings(*stored, record);
   }
   planner.resolve(config);
 
   auto [weights, dataset] = leader_first(job, [&] {
-    auto tensors = base.weights();
+    auto tensors = initial_weights(config, base);
     return std::pair(std::move(tensors), open_dataset(config, base));
   });
   const hf::ModelFolder files = base.folder();
   record.model_revision = files.revision;
   record.model_fingerprint = fingerprint(base.architecture(), *weights);
-  record.corpus_fingerprint = dataset.corpus().content_hash;
+  record.corpus_fingerprint = dataset.fingerprint();
   if (stored) require_same_inputs(*stored, record);
   require_agreement(job, record);
 

@@ -1,5 +1,6 @@
 #include "endprompt/train/stored_model.h"
 
+#include "endprompt/hf/lora.h"
 #include "endprompt/hf/weights.h"
 #include "endprompt/train/run_folder.h"
 
@@ -30,7 +31,15 @@ std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
                                          hf::layout_of(architecture_));
   }
   checkpoint_->verify_model();
-  return checkpoint_->open(StatePart::kWeights);
+  return model_weights(*checkpoint_);
+}
+
+std::unique_ptr<hf::TensorSource> model_weights(const Checkpoint& checkpoint) {
+  const Config::Lora lora = record_from_json(checkpoint.run(), checkpoint.folder()).config.lora;
+  if (lora.rank == 0) return checkpoint.open(StatePart::kWeights);
+  return std::make_unique<hf::MergedAdapters>(
+      checkpoint.open(StatePart::kFrozen), checkpoint.open(StatePart::kWeights),
+      hf::layout_of(hf::read_architecture(checkpoint.model_folder())), lora);
 }
 
 Tokenizer load_tokenizer(const std::string& name) {

@@ -30,13 +30,14 @@ class Trainer {
         group_(group),
         job_(group.job()),
         learner_(setup.model, config_, setup.planner, group),
+        held_out_(setup.dataset.held_out(config_.eval.held_out_samples)),
         progress_(setup.start),
         saved_step_(setup.start.step) {}
 
   Outcome run() {
     load();
     limit_steps();
-    if (!job_.alone() && config_.train.overlap) check_overlap();
+    if (!job_.alone() && config_.train.overlap) learner_.check_overlap(setup_.dataset.sample(0));
     note_stop_signals();
     job_.exchange();  // Nothing is written until every rank would stop in good order.
     if (setup_.folder) setup_.folder->begin(setup_.record, progress_.step);
@@ -58,7 +59,7 @@ class Trainer {
     limit_io();
     if (setup_.resume_point) {
       spdlog::info("resuming after step {}", progress_.step);
-      for (const StatePart part : kStateParts)
+      for (const StatePart part : learner_.parts())
         learner_.load(part, *setup_.resume_point->open(part));
     } else {
       const RevivedEmbedding weights(*setup_.base_weights, setup_.model,
@@ -68,20 +69,11 @@ class Trainer {
             "end-prompt tokens with untrained embeddings start from the mean embedding: {}",
             fmt::join(weights.revived(), ", "));
       }
-      learner_.load(StatePart::kWeights, weights);
+      const hf::Layout trained = hf::trained_layout(hf::layout_of(setup_.model), config_.lora.rank);
+      learner_.load(StatePart::kWeights, hf::FreshAdapters(weights, trained, config_.seed));
+      learner_.load(StatePart::kFrozen, weights);
     }
     job_.exchange();
-  }
-
-  void check_overlap() {
-    Sample sample = setup_.dataset.sample(0);
-    if (setup_.device.is_cpu()) {  // It has no streams to race, so a token effort will do.
-      const size_t length = std::min<size_t>(sample.input_ids.size(), 16);
-      sample.input_ids.resize(length);
-      sample.position_ids.resize(length);
-      sample.loss_weights.resize(length);
-    }
-    learner_.check_overlap(sample);
   }
 
   Outcome loop() {
@@ -93,9 +85,12 @@ class Trainer {
     while (progress_.step < last_step) {
       StepMetrics metrics = step();
       const bool stop = poll_ranks(metrics.peak_memory_bytes);
+      const bool last = progress_.step == last_step;
+      if (!held_out_.empty() && (last || progress_.step % config_.eval.held_out_every == 0)) {
+        metrics.held_out_loss = learner_.loss_on(held_out_);
+      }
       if (setup_.folder) setup_.folder->append_metrics(reporter.report(metrics));
 
-      const bool last = progress_.step == last_step;
       skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
       if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
         throw std::runtime_error(fmt::format(
@@ -143,11 +138,13 @@ class Trainer {
     if (profile && job_.leads()) report_profile(*profile, paths_.root / "profile.json");
     progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
     const int64_t length = setup_.dataset.settings().sequence_length;
+    int64_t tokens = 0;
+    for (const Sample& sample : batch) tokens += std::ssize(sample.input_ids);
     return {progress_.step,
             result.loss,
             result.gradient_norm,
             rate,
-            indices.size() * length,
+            tokens,
             indices.end * length,
             ops::peak_memory_bytes(setup_.device),
             !result.applied};
@@ -195,6 +192,7 @@ class Trainer {
   distributed::Group& group_;
   distributed::Job& job_;
   Learner learner_;
+  std::vector<Sample> held_out_;
   Progress progress_;
   int64_t saved_step_;
   std::future<std::vector<Sample>> upcoming_;
@@ -203,11 +201,10 @@ class Trainer {
 void announce(const Setup& setup, int ranks) {
   const Config& config = setup.record.config;
   const MemoryPlan plan = MemoryPlan::of(config.train);
-  spdlog::info("extending {} to {} tokens with RoPE {}", config.model, setup.model.window,
-               describe(setup.model.rope));
-  spdlog::info("{} steps of {} x {} tokens ({:.3g} epochs) on {} x {}", setup.budget.steps(),
-               config.train.batch_size, setup.dataset.settings().sequence_length,
-               double(setup.budget.samples()) / double(setup.dataset.samples_per_epoch()), ranks,
+  spdlog::info("training {} for a window of {} tokens with RoPE {}", config.model,
+               setup.model.window, describe(setup.model.rope));
+  spdlog::info("{} steps of {} x {} tokens on {} x {}", setup.budget.steps(),
+               config.train.batch_size, setup.dataset.settings().sequence_length, ranks,
                ops::describe(setup.device));
   spdlog::info("plan: {}; about {}", describe(plan, ranks),
                format_bytes(setup.planner.memory(plan).total()));

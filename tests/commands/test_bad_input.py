@@ -88,7 +88,8 @@ def test_unsupported_config_json(changes, cause, model, refused):
         (b'{"content": "x"}', "data.text_field"),
         (b'{"text": 7}', "should be text"),
         (b'{"text": "caf\xe9"}', "UTF-8"),
-        (b"[" * 100_000 + b"]" * 100_000, "JSON object"),
+        (b"[1, 2]", "JSON object"),
+        (b"[" * 100_000 + b"]" * 100_000, "nested over 64"),
     ],
     ids=lambda value: str(value)[:30],
 )

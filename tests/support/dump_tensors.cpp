@@ -22,7 +22,8 @@ void dump(distributed::Job& job, const StoredModel& model, const fs::path& input
     const Json row = Json::parse(line);
     samples.push_back({row["input_ids"], row["position_ids"], row["loss_weights"]});
   }
-  const Batch batch = collate(samples, total_weight(samples));
+  const Batch batch =
+      collate(samples, {std::ssize(samples.front().input_ids)}, total_weight(samples));
   const Decoder decoder(model.architecture(), device);
   LoadedParameters parameters(decoder.layout(), *model.weights(),
                               at::TensorOptions(at::kFloat).device(device));

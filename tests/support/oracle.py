@@ -1,6 +1,7 @@
 """transformers, as the outside oracle."""
 
 import subprocess
+from itertools import pairwise
 
 import torch
 from safetensors.torch import load_file
@@ -9,23 +10,61 @@ from transformers import AutoModelForCausalLM
 from support.runs import BINARY, DEVICE, write_lines
 
 
-def load(folder):
+def load(folder, **settings):
     model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=torch.float32, output_loading_info=True, **settings
     )
     assert not any(report.values()), report
     return model
 
 
-def logits_and_loss(model, samples):
+def logits_and_loss(model, samples, mask=None):
     ids, positions, weights = (
         torch.tensor([sample[key] for sample in samples])
         for key in ("input_ids", "position_ids", "loss_weights")
     )
     # Without a mask, transformers takes a jump in the positions for the start of another sample.
-    logits = model(ids, position_ids=positions, attention_mask=torch.ones_like(ids)).logits
+    mask = torch.ones_like(ids) if mask is None else mask
+    logits = model(ids, position_ids=positions, attention_mask=mask).logits
     losses = torch.nn.functional.cross_entropy(logits[:, :-1].mT, ids[:, 1:], reduction="none")
     return logits, (losses * weights[:, 1:]).sum() / weights.sum()
+
+
+def load_stretched(folder, factor):
+    rope = {"rope_type": "linear", "factor": float(factor), "rope_theta": 1e4}
+    return load(folder, rope_parameters=rope)
+
+
+def train(model, samples, loss_of=None, decay=0.0, max_norm=1.0):
+    """AdamW as a default `Run` has it. Returns each step's loss and gradient norm."""
+    trained = [p for p in model.parameters() if p.requires_grad]
+    groups = [
+        {"params": [p for p in trained if p.dim() == dim], "weight_decay": rate}
+        for dim, rate in ((2, decay), (1, 0))
+    ]
+    optimizer = torch.optim.AdamW(groups)
+    losses, norms = [], []
+    for step in range(len(samples) // 5):
+        for group in optimizer.param_groups:
+            group["lr"] = 1e-3 * min(1, (step + 1) / 2)
+        batch = samples[5 * step : 5 * step + 5]
+        loss = loss_of(batch) if loss_of else logits_and_loss(model, batch)[1]
+        loss.backward()
+        losses.append(loss.item())
+        norms.append(torch.nn.utils.clip_grad_norm_(trained, max_norm or 1e30).item())
+        optimizer.step()
+        optimizer.zero_grad()
+    return losses, norms
+
+
+def loss_one_by_one(model, samples):
+    """Runs each sample alone, and each packed example too."""
+    total = 0
+    for sample in samples:
+        for begin, end in pairwise([0, *sample.get("boundaries", []), None]):
+            part = {key: values[begin:end] for key, values in sample.items()}
+            total += logits_and_loss(model, [part])[1] * sum(part["loss_weights"])
+    return total / sum(sum(sample["loss_weights"]) for sample in samples)
 
 
 def ours(folder, samples, scratch):

@@ -38,6 +38,8 @@ def measure(run, ranks, **settings):
         (1, {}),
         (1, {"train__recompute": "all"}),
         (1, {"train__precision": "bf16", "train__state": "bf16", "train__recompute": 5}),
+        (1, {"lora__rank": 8, "context__attention_groups": 4}),
+        (2, {"lora__rank": 8, "train__sharding": "parameters"}),
         (2, {"train__micro_batch_size": 1, "train__reduce_every": "step"}),
         (3, {"train__sharding": "parameters", "train__precision": "bf16"}),
     ],
@@ -50,6 +52,15 @@ def test_the_estimate_is_within_a_tenth_of_the_peak(ranks, settings, run, medium
 def test_the_estimate_holds_for_a_model_smaller_than_libtorch(run):
     expected, measured = measure(run, 1)
     assert expected == pytest.approx(measured, rel=0.1)
+
+
+def test_frozen_weights_take_no_gradient_or_optimizer_memory(run, medium_model):
+    run.settings |= {"model": medium_model, "train__batch_size": 1}
+    whole, adapted = (
+        measure(run, 1, lora__rank=rank, data__sequence_length=32)[1] for rank in (0, 8)
+    )
+    frozen = (medium_model / "model.safetensors").stat().st_size - 4 * 8000 * 512
+    assert whole - adapted == pytest.approx(3 * frozen, rel=0.1)
 
 
 def test_state_per_rank_falls_as_one_over_the_ranks(run, medium_model):

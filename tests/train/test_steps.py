@@ -32,26 +32,9 @@ def test_ten_steps_follow_transformers(settings, decay, max_norm, run, tmp_path)
     run = run.beside("ten", model=base, train__steps=10, context__target_length="128k")
     run.train(train__weight_decay=decay, train__max_grad_norm=max_norm, train__micro_batch_size=2)
 
-    extended = shutil.copytree(base, tmp_path / "extended")
-    rope = {"rope_type": "linear", "factor": 16.0, "rope_theta": 1e4}
-    edit_json(extended / "config.json", rope_parameters=rope)
-    model = oracle.load(extended)
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() == dim], "weight_decay": rate}
-        for dim, rate in ((2, decay), (1, 0))
-    ]
-    optimizer = torch.optim.AdamW(groups)
-    samples, losses, norms = run.samples(), [], []
+    model, samples = oracle.load_stretched(base, 16), run.samples()
     assert max(samples[0]["position_ids"]) == 131_071
-    for step in range(10):
-        for group in optimizer.param_groups:
-            group["lr"] = 1e-3 * min(1, (step + 1) / 2)
-        _, loss = oracle.logits_and_loss(model, samples[5 * step : 5 * step + 5])
-        loss.backward()
-        losses.append(loss.item())
-        norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), max_norm or 1e30).item())
-        optimizer.step()
-        optimizer.zero_grad()
+    losses, norms = oracle.train(model, samples, decay=decay, max_norm=max_norm)
 
     assert_close(run.metrics("loss"), losses, 1e-5)
     assert_close(run.metrics("grad_norm"), norms, 1e-4)

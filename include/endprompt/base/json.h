@@ -12,6 +12,11 @@ namespace endprompt {
 
 using Json = nlohmann::json;
 
+/// Where the first value in `text` ends, if that is a list of values: at the first comma or closing
+/// bracket that belongs to no value, or npos. It refuses values that are nested too deep to parse
+/// in bounded memory, and leaves every other fault to the parser.
+size_t end_of_json_value(std::string_view text, std::string_view origin);
+
 /// Parses one JSON value. `origin` (a file, or file:line) begins the message of any error.
 Json parse_json(std::string_view text, std::string_view origin);
 

@@ -14,7 +14,14 @@ constexpr uint64_t scramble(uint64_t bits) {
 
 /// What a random stream is for. Streams with different purposes are unrelated. The numbers decide
 /// what a stored run trains on next, so they never change.
-enum class Purpose : uint8_t { kOrder = 1, kPlan = 2, kRounding = 3, kNeedle = 4 };
+enum class Purpose : uint8_t {
+  kOrder = 1,
+  kPlan = 2,
+  kRounding = 3,
+  kNeedle = 4,
+  kFiles = 5,
+  kWeights = 6
+};
 
 /// A random stream that is a pure function of its key, and the same on every platform, which the
 /// standard library's distributions are not.
@@ -31,6 +38,9 @@ class Random {
   int64_t below(int64_t bound) {
     return static_cast<int64_t>(next() % static_cast<uint64_t>(bound));
   }
+
+  /// Uniform in (0, 1).
+  double fraction() { return (double(next() >> 12) + 0.5) * 0x1p-52; }
 
  private:
   uint64_t state_;

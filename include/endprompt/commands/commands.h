@@ -27,8 +27,14 @@ struct Hypothesis {
 /// corpus.
 void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out);
 
-/// Shows a run's first samples: `count` of them, or by default all as JSON and a few otherwise.
-void inspect(Config config, std::optional<int64_t> count, bool as_json, std::ostream& out);
+struct InspectOptions {
+  std::optional<int64_t> samples;  ///< By default all as JSON, and a few otherwise.
+  bool json = false;
+  std::string svg;  ///< A file for the chart of distances, if not empty.
+};
+
+/// Shows a run's first samples, and the distances that it trains.
+void inspect(Config config, const InspectOptions& options, std::ostream& out);
 
 void tokenize(const std::string& model, const std::filesystem::path& input, std::ostream& out);
 

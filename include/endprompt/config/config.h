@@ -15,7 +15,17 @@ namespace endprompt {
 enum class DeviceKind : uint8_t { kCpu, kCuda };
 enum class Precision : uint8_t { kFp32, kBf16, kFp8 };
 enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta };
-enum class Method : uint8_t { kEndPrompt };
+enum class Method : uint8_t {
+  kEndPrompt,
+  kShort,
+  kFull,
+  kTail,
+  kPose,
+  kEndPromptPose,
+  kRecall,
+  kSft
+};
+enum class Anchor : uint8_t { kRandom, kEnd, kNext };
 enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
 enum class Sharding : uint8_t { kGradients, kParameters };
 enum class ReduceEvery : uint8_t { kStep, kMicroBatch };
@@ -46,7 +56,20 @@ struct Config {
     bool shuffle{};
     int64_t min_document_tokens{};
     Auto<std::string> cache_dir;
+    std::optional<std::vector<double>> weights;
+    double held_out{};
+    Auto<bool> waves;
   } data;
+
+  struct Recall {
+    int64_t length{};
+    int64_t cue{};
+    int64_t count{};
+    double weight{};
+    Anchor anchor{};
+    bool end_prompt{};
+    double pose{};
+  };
 
   struct Context {
     int64_t target_length{};
@@ -56,7 +79,17 @@ struct Config {
     Method method{};
     std::vector<std::string> end_prompts;
     double end_prompt_weight{};
+    int64_t tail_length{};
+    Recall recall;
+    int64_t attention_groups{};
   } context;
+
+  struct Lora {
+    int64_t rank{};  ///< 0 trains every weight.
+    double alpha{};
+
+    double scale() const { return alpha / double(rank); }
+  } lora;
 
   struct Train {
     // Exactly one of these three is set.
@@ -76,6 +109,7 @@ struct Config {
     Auto<Precision> state;
     Auto<Sharding> sharding;
     Auto<ReduceEvery> reduce_every;
+    bool from_scratch{};
     bool overlap{};
     bool profile{};
     int64_t timeout_seconds{};
@@ -87,6 +121,8 @@ struct Config {
     std::optional<std::vector<std::string>> files;
     int64_t depths{};
     int64_t samples{};
+    int64_t held_out_every{};
+    int64_t held_out_samples{};
   } eval;
 
   struct Checkpoint {
@@ -96,7 +132,8 @@ struct Config {
   } checkpoint;
 };
 
-/// Reads a JSON or YAML file, applies `key=value` overrides in order, and checks every key.
+/// Reads a JSON or YAML file over those that it extends, applies `key=value` overrides in order,
+/// and checks every key.
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides = {});
 
 /// Every key's value, by its dotted name.

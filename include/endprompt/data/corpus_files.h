@@ -7,11 +7,15 @@
 
 namespace endprompt {
 
-enum class FileFormat : uint8_t { kJsonLines, kText };
+enum class Container : uint8_t { kPlain, kGzip, kZstd, kParquet };
 
 struct CorpusFile {
+  /// Goes by the extensions, and refuses those that cannot be read.
+  explicit CorpusFile(std::filesystem::path file);
+
   std::filesystem::path path;
-  FileFormat format;
+  Container container = Container::kPlain;
+  bool holds_rows = false;  ///< Otherwise it is one document of text.
 };
 
 /// Expands paths, folders and globs (`**` spans folders), keeping the order of the patterns. The

@@ -1,50 +1,47 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "endprompt/config/config.h"
+#include "endprompt/data/corpus.h"
 #include "endprompt/data/position_plan.h"
-#include "endprompt/data/token_cache.h"
 
 namespace endprompt {
 
-/// The endless sequence of a run's samples, epoch after epoch.
+/// The endless sequence of a run's samples: its sources, mixed by weight, through its position
+/// plan.
 class Dataset {
  public:
-  Dataset(const Config& config, PlanSettings settings, TokenCache corpus);
+  struct Source {
+    std::string name;
+    Corpus corpus;
+  };
+
+  /// Prepares enough for `samples` samples. `config` is resolved.
+  Dataset(const Config& config, const Tokenizer& tokenizer, int64_t vocab_size, int64_t samples);
 
   const PlanSettings& settings() const { return settings_; }
-  const TokenCache::Summary& corpus() const { return corpus_.summary(); }
-  int64_t samples_per_epoch() const { return corpus().tokens / settings_.sequence_length; }
+  const std::vector<Source>& sources() const { return sources_; }
+  /// Over all sources, as far as they are tokenized.
+  int64_t samples_per_epoch() const;
+  std::string fingerprint() const;
 
-  /// The stretch of the corpus that sample `index` owns.
-  Tokens window(int64_t index) const;
+  /// How many of the first `samples` samples each source gives.
+  std::vector<int64_t> shares(int64_t samples) const;
   /// A function of the seed and `index` alone.
   Sample sample(int64_t index) const;
+  /// At most `count` samples that are never trained on.
+  std::vector<Sample> held_out(int64_t count) const;
 
  private:
   int64_t seed_;
-  bool shuffle_;
   PlanSettings settings_;
-  TokenCache corpus_;
+  std::vector<double> weights_;
+  std::vector<Source> sources_;
 };
 
-/// Samples of one length, flattened to [samples * length] and shifted for next-token prediction:
-/// token i predicts `targets[i]` with `weights[i]`. A sample's last token has weight 0.
-struct Batch {
-  int64_t samples = 0;
-  std::vector<int64_t> tokens;
-  std::vector<int64_t> positions;
-  std::vector<int64_t> targets;
-  std::vector<float> weights;
-};
-
-/// Divides the weights by `total_weight`. When that is the whole step's, the micro-batches' losses
-/// and gradients simply add up.
-Batch collate(std::span<const Sample> samples, double total_weight);
-
-double total_weight(std::span<const Sample> samples);
+/// Whether two fingerprints can be of one dataset, tokenized more or less far.
+bool same_dataset(std::string_view one, std::string_view other);
 
 }  // namespace endprompt

@@ -17,6 +17,8 @@ struct Sample {
   std::vector<int64_t> position_ids;
   /// Entry i weighs the prediction of `input_ids[i]`, so the first is 0.
   std::vector<double> loss_weights;
+  /// Where further examples begin, which do not attend to those before them.
+  std::vector<int64_t> boundaries;
 };
 
 /// All that a position plan may depend on, beyond its text and its random stream.
@@ -27,17 +29,25 @@ struct PlanSettings {
   std::optional<TokenId> bos;
   std::vector<Tokens> end_prompts;
   double end_prompt_weight = 0;
+  std::optional<TokenId> eos;
+  int64_t tail_length = 0;
+  Config::Recall recall;
+
+  bool uses_end_prompt() const;
+  /// How far past its window a plan may read.
+  int64_t lookahead() const;
 };
 
 /// The first `length` tokens of a sequence that begins as a prompt does: one BOS, then the text.
 Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_t length);
 
-/// Tokenizes the end prompts and checks that they fit.
+/// Tokenizes the end prompts, and checks that all that the method appends fits.
 PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size);
 
-/// Turns a window of N tokens of the stream into a sample of N tokens. It is a pure function, so
-/// that resuming, the rank count and the micro-batch size cannot change what is trained on.
+/// Turns a window of N tokens of the stream, and any lookahead, into a sample of N tokens, or of
+/// fewer if the window is padded. It is a pure function, so that resuming, the rank count and the
+/// micro-batch size cannot change what is trained on.
 Sample plan_sample(const PlanSettings& settings, std::span<const TokenId> window, Random random);
 
 }  // namespace endprompt

@@ -12,6 +12,15 @@ namespace endprompt {
 
 Json parse_row(std::string_view line, std::string_view origin);
 
+/// Whether `field` is there and not null. A table with mixed rows has nulls for what a row lacks.
+bool has_field(const Json& row, const std::string& field);
+
+/// The row's fields, for an error.
+std::string field_names(const Json& row);
+
+/// The text in `field`, which is empty if the field is absent or null.
+std::string_view read_text(const Json& row, const std::string& field, std::string_view origin);
+
 /// The list in `field`, which is empty if the field is absent or null.
 Tokens read_token_ids(const Json& row, const char* field, int64_t vocab_size,
                       std::string_view origin);

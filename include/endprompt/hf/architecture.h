@@ -18,6 +18,7 @@ struct Architecture {
   int64_t kv_heads = 0;
   int64_t head_dim = 0;
   double norm_epsilon = 0;
+  double initializer_range = 0;
   bool tied_embeddings = false;
   bool qkv_bias = false;  ///< Qwen2
   bool qk_norm = false;   ///< Qwen3

@@ -25,6 +25,8 @@ struct Slot {
 struct Unit {
   std::vector<Slot> slots;
 
+  void add(std::string name, std::vector<int64_t> shape);
+
   int64_t size() const { return slots.back().range.end; }
   /// How many leading elements belong to matrices.
   int64_t matrix_size() const;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "endprompt/hf/layout.h"
+#include "endprompt/model/adapters.h"
 #include "endprompt/ops/attention.h"
 #include "endprompt/ops/projection.h"
 
@@ -21,7 +21,7 @@ struct Pass {
   int64_t samples = 1;
   ops::Rotation rotation;
   bool fp8 = false;  ///< For the blocks' products.
-  /// Inference replaces this with attention over a KV cache.
+  /// Packed samples and shifted groups replace this, and inference does with a KV cache.
   std::function<ops::Attended(int64_t block, const ops::Qkv&)> attend =
       [](int64_t /*block*/, const ops::Qkv& inputs) { return ops::attention(inputs); };
 };
@@ -36,8 +36,8 @@ struct Activations {
   at::Tensor gate_up;
 };
 
-/// A unit's flat fp32 gradient. If it is `blank`, its matrices hold garbage and are to be
-/// overwritten, which spares clearing and reading them.
+/// The flat fp32 gradient of what a unit trains. If it is `blank`, its matrices hold garbage and
+/// are to be overwritten, which spares clearing and reading them.
 struct FlatGradient {
   at::Tensor values;
   bool blank = false;
@@ -52,9 +52,10 @@ class Block {
   Activations activate(const Residual& stream, const Pass& pass) const;
   Residual finish(const Activations& activations, const Pass& pass) const;
 
-  /// From the gradient of the block's output to that of its input. The weights' go into `flat`.
+  /// From the gradient of the block's output to that of its input. The weights' go into `flat`,
+  /// which is laid out like the `adapters` if there are any.
   ops::Operand backward(Activations activations, const Pass& pass, const ops::Operand& gradient,
-                        const FlatGradient& flat) const;
+                        const FlatGradient& flat, const Adapters* adapters) const;
 
  private:
   struct Views {

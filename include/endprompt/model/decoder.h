@@ -44,7 +44,8 @@ class Decoder {
   // Views of the flat buffers that `buffer(unit)` returns.
   using Buffers = std::function<at::Tensor(int64_t unit)>;
   at::Tensor embedding(const Buffers& buffer) const;
-  Head head(const Buffers& buffer) const;
+  /// The gradient's matrix is undefined if `adapters` are trained instead of it.
+  Head head(const Buffers& buffer, const Adapters* adapters = nullptr) const;
   Block block(Parameters& parameters, int64_t index) const;
 
  private:

@@ -10,6 +10,8 @@
 
 namespace endprompt {
 
+struct Adapters;
+
 /// Where the decoder gets the flat weights of each unit of its layout.
 class Parameters {
  public:
@@ -19,6 +21,8 @@ class Parameters {
   virtual at::Tensor weights(int64_t unit) = 0;
   /// Says that `weights(unit)` will be called soon.
   virtual void prefetch(int64_t /*unit*/) {}
+  /// Under LoRA, the trained part of the unit that was fetched last.
+  virtual const Adapters* adapters() const { return nullptr; }
 };
 
 /// Reads the elements `range` of a unit into the start of `flat`, on all cores and a piece at a

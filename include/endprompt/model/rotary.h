@@ -13,6 +13,9 @@ class Rotary {
   /// `positions` is int64 [tokens].
   ops::Rotation angles(const at::Tensor& positions) const;
 
+  /// In radians for each position.
+  double highest_frequency() const { return frequencies_.max().item<double>(); }
+
  private:
   at::Tensor frequencies_;
   double gain_;

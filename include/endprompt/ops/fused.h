@@ -69,7 +69,8 @@ struct HeadLoss {
 
 /// The LM head and weighted cross-entropy, forward and backward, `chunk_rows` tokens at a time, so
 /// that the full logits never exist. `targets` is int64 and `weights` fp32, both [tokens]. The
-/// gradient of `head` [vocabulary, hidden] is added to the fp32 `head_gradient`.
+/// gradient of `head` [vocabulary, hidden] is added to the fp32 `head_gradient`, if that is
+/// defined.
 HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
                    const Tensor& weights, const Tensor& head_gradient, int64_t chunk_rows);
 

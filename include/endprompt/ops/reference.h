@@ -11,7 +11,7 @@ namespace endprompt::ops::reference {
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon);
 Tensor rotate(const Tensor& x, const Rotation& rotation);
 Tensor swiglu(const Tensor& gate_up);
-Tensor attention(const Qkv& inputs);
+Tensor attention(const Qkv& inputs, std::span<const Segments> segments = {});
 Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
                  const Tensor& weights);
 /// `x` as `quantize` leaves it, in fp64.

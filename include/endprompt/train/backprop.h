@@ -1,6 +1,6 @@
 #pragma once
 
-#include "endprompt/data/dataset.h"
+#include "endprompt/data/batch.h"
 #include "endprompt/distributed/sharded_gradients.h"
 #include "endprompt/model/decoder.h"
 
@@ -17,5 +17,9 @@ struct BackpropOptions {
 at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters,
                          distributed::ShardedGradients& gradients, const Batch& batch,
                          const BackpropOptions& options);
+
+/// The same loss alone.
+at::Tensor loss_of(const Decoder& decoder, Parameters& parameters, const Batch& batch,
+                   const BackpropOptions& options);
 
 }  // namespace endprompt

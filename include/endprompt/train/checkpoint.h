@@ -3,7 +3,6 @@
 
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -22,9 +21,8 @@ inline constexpr int kFormatVersion = 1;
 /// Refuses a document from a later release than this.
 void require_known_format(const Json& document, const fs::path& file);
 
-enum class StatePart : uint8_t { kWeights, kFirstMoment, kSecondMoment };
-inline constexpr std::array kStateParts{StatePart::kWeights, StatePart::kFirstMoment,
-                                        StatePart::kSecondMoment};
+/// Under LoRA, the first three hold only what is trained, and the fourth the rest of the model.
+enum class StatePart : uint8_t { kWeights, kFirstMoment, kSecondMoment, kFrozen };
 
 /// How far a run has come.
 struct Progress {

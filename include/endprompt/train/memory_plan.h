@@ -5,7 +5,7 @@
 #include <string>
 
 #include "endprompt/config/config.h"
-#include "endprompt/hf/architecture.h"
+#include "endprompt/hf/layout.h"
 
 namespace endprompt {
 
@@ -36,7 +36,7 @@ struct MemoryPlan {
 /// One rank's peak, in bytes.
 struct MemoryEstimate {
   int64_t state = 0;        ///< Its shards of the master weights, gradients and moments.
-  int64_t weights = 0;      ///< Working weights, where they are not those shards.
+  int64_t weights = 0;      ///< Working and frozen weights, where they are not those shards.
   int64_t gradients = 0;    ///< Whole fp32 gradients that await reduction.
   int64_t activations = 0;  ///< Kept for the backward pass.
   int64_t workspace = 0;  ///< Temporaries, the logits' chunk or a KV cache, and the libraries' own.
@@ -62,7 +62,8 @@ class Planner {
   int64_t checkpoint_bytes(const MemoryPlan& plan) const;
   /// By each rank.
   int64_t bytes_sent_per_step(const MemoryPlan& plan) const;
-  /// Matrix products and causal attention, forward and backward, without recomputation.
+  /// Matrix products and causal attention, forward and backward, without recomputation. Packed
+  /// examples count as if they were one.
   double flops_per_token() const;
   /// How many tokens' logits exist at a time.
   int64_t head_chunk_rows(const MemoryPlan& plan) const;
@@ -80,8 +81,18 @@ class Planner {
   int64_t batch_size_;
   bool evaluates_;
   Hardware hardware_;
-  int64_t parameters_;
-  int64_t block_parameters_;
+  bool packs_;
+  int64_t groups_;
+
+  /// Numbers of parameters.
+  struct Sizes {
+    explicit Sizes(const hf::Layout& layout);
+    int64_t all;
+    int64_t block;
+  };
+  Sizes whole_;
+  Sizes trained_;
+  Sizes frozen_;
 };
 
 /// "micro-batch 1, 12 blocks recomputed, fp32 state, ..."

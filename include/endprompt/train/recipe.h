@@ -13,8 +13,12 @@ namespace endprompt {
 /// architecture that is trained and exported.
 hf::Architecture extend(const hf::Architecture& base, Config& config);
 
-/// Checks the end prompts, then tokenizes the corpus or finds it in the cache.
-Dataset open_dataset(const Config& config, const StoredModel& model);
+/// Checks the method's settings and resolves `data.waves`. It then tokenizes as much of the corpus
+/// as the budget needs, or finds that in the cache.
+Dataset open_dataset(Config& config, const StoredModel& model);
+
+/// The model's own weights, or random ones under `train.from_scratch`.
+std::unique_ptr<hf::TensorSource> initial_weights(const Config& config, const StoredModel& model);
 
 /// The samples and steps that a run is to take, from `start` on.
 class Budget {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "endprompt/base/file.h"
+#include "endprompt/train/event_file.h"
 #include "endprompt/train/run_record.h"
 
 namespace endprompt {
@@ -38,7 +39,7 @@ class RunFolder {
 
   /// Stores the record, and cuts the metrics back to `step`, from which training goes on.
   void begin(const RunRecord& record, int64_t step);
-  void append_metrics(const std::string& line);
+  void append_metrics(const nlohmann::ordered_json& line);
   /// Call before a checkpoint is published, so that a crash cannot keep it and lose its metrics.
   void sync_metrics();
 
@@ -54,6 +55,7 @@ class RunFolder {
   std::optional<LockFile> lock_;
   std::optional<RunRecord> stored_;
   std::optional<File> metrics_;
+  std::optional<EventFile> events_;
 };
 
 }  // namespace endprompt

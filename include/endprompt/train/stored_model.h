@@ -14,6 +14,9 @@ namespace endprompt {
 /// The checkpoint at `folder`, or the newest of the run there; nothing if it is neither.
 std::optional<Checkpoint> find_checkpoint(const fs::path& folder);
 
+/// A checkpoint's weights, with any adapters merged in.
+std::unique_ptr<hf::TensorSource> model_weights(const Checkpoint& checkpoint);
+
 /// Whatever a user may give as MODEL: a Hugging Face folder, a hub id, a run folder (its newest
 /// checkpoint) or a checkpoint. Each part is fetched only when it is asked for.
 class StoredModel {

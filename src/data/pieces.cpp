@@ -1,0 +1,127 @@
+#include "data/pieces.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "data/text_reader.h"
+#include "endprompt/base/text.h"
+#include "endprompt/data/rows.h"
+
+namespace endprompt {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{64} << 10;
+/// Of a row, or of a stretch of text with nowhere to cut: either is held in memory whole.
+constexpr size_t kLongestPiece = size_t{256} << 20;
+constexpr size_t kNowhere = std::string_view::npos;
+constexpr const char* kSpace = " \t\n";
+
+/// Cuts `text` and what follows it into pieces. `read` appends to its argument, and `find_cut`
+/// returns a place where the text may be cut, or 0.
+template <typename Read, typename FindCut, typename Emit>
+void cut_stream(std::string text, Read read, FindCut find_cut, Emit emit) {
+  // Reading half as much again as is held keeps the search linear where there is nowhere to cut.
+  while (read(text, std::clamp(text.size() / 2, kPieceBytes, kLongestPiece / 16))) {
+    if (const size_t cut = text.size() < kPieceBytes / 2 ? 0 : find_cut(text); cut > 0) {
+      emit(text.substr(0, cut), /*last=*/false);
+      text.erase(0, cut);
+    }
+  }
+  emit(std::move(text), /*last=*/true);
+}
+
+/// After the last comma between elements.
+size_t last_element_end(std::string_view text, std::string_view origin) {
+  size_t cut = 0;
+  for (size_t size = 0; (size = end_of_json_value(text.substr(cut), origin)) != kNowhere &&
+                        text[cut + size] == ',';) {
+    cut += size + 1;
+  }
+  return cut;
+}
+
+}  // namespace
+
+void cut_file(const CorpusFile& file, std::span<const std::string> fields,
+              const Tokenizer& tokenizer, const std::function<void(Piece)>& emit) {
+  using Kind = Piece::Kind;
+  TextReader reader(file, fields);
+  std::string start;
+  reader.read(start, kPieceBytes / 2);
+  Kind kind = file.holds_rows ? Kind::kLines : Kind::kText;
+  if (const size_t at = start.find_first_not_of(kSpace);
+      file.holds_rows && at != kNowhere && start[at] == '[') {
+    kind = Kind::kElements;
+    start[at] = ' ';
+  }
+
+  int64_t line = 1;
+  bool first = true;
+  cut_stream(
+      std::move(start), [&](std::string& text, size_t count) { return reader.read(text, count); },
+      [&](std::string_view text) {
+        const std::string origin = fmt::format("{}:{}", file.path.string(), line);
+        const size_t cut = kind == Kind::kText    ? tokenizer.last_cut(text)
+                           : kind == Kind::kLines ? text.rfind('\n') + 1
+                                                  : last_element_end(text, origin);
+        if (cut == 0 && text.size() > kLongestPiece) {
+          throw InputError("{}: {} is over the limit of {}; split it", origin,
+                           kind == Kind::kText ? "unbroken text" : "a row",
+                           format_bytes(kLongestPiece));
+        }
+        return cut;
+      },
+      [&](std::string text, bool last) {
+        const int64_t first_line = std::exchange(line, line + std::ranges::count(text, '\n'));
+        emit({&file, kind, first_line, std::move(text), std::exchange(first, false), last});
+      });
+}
+
+std::vector<std::string> cut_text(std::string_view text, const Tokenizer& tokenizer) {
+  std::vector<std::string> parts;
+  cut_stream(
+      "",
+      [&](std::string& held, size_t count) {
+        const std::string_view more = text.substr(0, count);
+        text.remove_prefix(more.size());
+        held += more;
+        return !more.empty();
+      },
+      [&](std::string_view held) { return tokenizer.last_cut(held); },
+      [&](std::string part, bool /*last*/) { parts.push_back(std::move(part)); });
+  return parts;
+}
+
+void for_each_row(const Piece& piece,
+                  const std::function<void(const Json&, const std::string&)>& visit) {
+  std::string_view rest = piece.text;
+  int64_t line = piece.first_line;
+  const auto origin = [&] { return fmt::format("{}:{}", piece.file->path.native(), line); };
+  const auto skip = [&](size_t count) {
+    const std::string_view skipped = rest.substr(0, count);
+    line += std::ranges::count(skipped, '\n');
+    rest.remove_prefix(skipped.size());
+  };
+  const auto take_row = [&](size_t size) {
+    const std::string place = origin();
+    if (!is_blank(rest.substr(0, size))) visit(parse_row(rest.substr(0, size), place), place);
+    skip(size);
+  };
+
+  if (piece.kind == Piece::Kind::kLines) {
+    for (; !rest.empty(); skip(1)) take_row(rest.find('\n'));
+    return;
+  }
+  do {
+    skip(rest.starts_with(',') ? 1 : 0);
+    skip(rest.find_first_not_of(kSpace));
+    take_row(end_of_json_value(rest, origin()));
+  } while (rest.starts_with(','));
+  if (piece.last && !(rest.starts_with(']') && is_blank(rest.substr(1)))) {
+    throw InputError("{}: {}", origin(),
+                     rest.empty() ? "the JSON array is cut off"
+                                  : "expected one JSON array of objects, or one object a line");
+  }
+}
+
+}  // namespace endprompt

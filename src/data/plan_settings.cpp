@@ -1,0 +1,85 @@
+#include <algorithm>
+
+#include "endprompt/base/json.h"
+#include "endprompt/data/position_plan.h"
+
+namespace endprompt {
+namespace {
+
+Tokens encode_end_prompt(const std::string& text, const Tokenizer& tokenizer) {
+  Tokens tokens = tokenizer.encode_prompt(text);
+  const auto bos = tokenizer.bos();
+  const auto eos = tokenizer.eos();
+  if (bos && bos != eos) std::erase(tokens, *bos);
+  if (tokens.empty()) throw InputError("context.end_prompts: {} has no tokens", excerpt(text));
+  // The last token predicts nothing, so alone it would send no gradient across the gap.
+  if (tokens.size() == 1) {
+    if (!eos) {
+      throw InputError("context.end_prompts: {} is one token, and there is no EOS to follow it",
+                       excerpt(text));
+    }
+    tokens.push_back(*eos);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+bool PlanSettings::uses_end_prompt() const {
+  return method == Method::kEndPrompt || method == Method::kEndPromptPose ||
+         (method == Method::kRecall && recall.end_prompt);
+}
+
+int64_t PlanSettings::lookahead() const {
+  const bool skips = method == Method::kPose || method == Method::kEndPromptPose ||
+                     (method == Method::kRecall && recall.pose > 0);
+  return skips ? 4 * sequence_length : 0;
+}
+
+PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
+                           const Tokenizer& tokenizer, int64_t vocab_size) {
+  PlanSettings settings{.method = context.method,
+                        .sequence_length = sequence_length,
+                        .target_length = context.target_length,
+                        .bos = tokenizer.bos(),
+                        .end_prompt_weight = context.end_prompt_weight,
+                        .eos = tokenizer.eos(),
+                        .tail_length = context.tail_length,
+                        .recall = context.recall};
+  for (const auto& marker : {settings.bos, settings.eos}) {
+    if (marker >= vocab_size) {
+      throw InputError("model: the tokenizer's BOS or EOS, {}, is outside the vocabulary of {}",
+                       marker.value_or(0), vocab_size);
+    }
+  }
+  const auto require_room = [&](int64_t tokens, const std::string& what) {
+    if (tokens < sequence_length) return;
+    throw InputError("{} leaves no room for text in a sample of {} (data.sequence_length)", what,
+                     sequence_length);
+  };
+
+  int64_t longest_prompt = 0;
+  for (const std::string& text :
+       settings.uses_end_prompt() ? context.end_prompts : std::vector<std::string>()) {
+    const Tokens& tokens = settings.end_prompts.emplace_back(encode_end_prompt(text, tokenizer));
+    longest_prompt = std::max(longest_prompt, std::ssize(tokens));
+    require_room(
+        std::ssize(tokens) + (settings.bos ? 1 : 0),
+        fmt::format("context.end_prompts: {} is {} tokens, which", excerpt(text), tokens.size()));
+    if (const TokenId largest = std::ranges::max(tokens); largest >= vocab_size) {
+      throw InputError("context.end_prompts: token id {} of {} is outside the vocabulary of {}",
+                       largest, excerpt(text), vocab_size);
+    }
+  }
+  if (context.method == Method::kTail)
+    require_room(context.tail_length, fmt::format("context.tail_length: {}", context.tail_length));
+  if (const Config::Recall& recall = context.recall; context.method == Method::kRecall) {
+    // The text must also hold the span that is quoted.
+    require_room(
+        longest_prompt + (recall.count + 1) * recall.length,
+        fmt::format("context.recall: quoting {} x {} tokens", recall.count, recall.length));
+  }
+  return settings;
+}
+
+}  // namespace endprompt

@@ -1,0 +1,97 @@
+#include "endprompt/hf/lora.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "endprompt/hf/random_weights.h"
+
+namespace endprompt::hf {
+namespace {
+
+constexpr std::string_view kLoraA = "lora_A.weight";
+constexpr std::string_view kLoraB = "lora_B.weight";
+
+std::string sibling(std::string_view matrix, std::string_view leaf) {
+  return fmt::format("{}.{}", matrix.substr(0, matrix.rfind('.')), leaf);
+}
+
+std::map<std::string, Slot> by_name(const Layout& layout) {
+  std::map<std::string, Slot> slots;
+  for (const Unit& unit : layout) {
+    for (const Slot& slot : unit.slots) slots[slot.name] = slot;
+  }
+  return slots;
+}
+
+}  // namespace
+
+std::string lora_a_of(std::string_view matrix) { return sibling(matrix, kLoraA); }
+std::string lora_b_of(std::string_view matrix) { return sibling(matrix, kLoraB); }
+
+Layout trained_layout(const Layout& model, int64_t rank) {
+  if (rank == 0) return model;
+  Layout trained;
+  for (const Unit& unit : model) {
+    Unit& own = trained.emplace_back();
+    for (const auto& [name, shape, range] : unit.slots) {
+      if (name == kEmbeddingName || name.ends_with("norm.weight")) {
+        own.add(name, shape);
+      } else if (shape.size() == 2 && name.find(".self_attn.") != std::string::npos) {
+        own.add(lora_a_of(name), {rank, shape[1]});
+        own.add(lora_b_of(name), {shape[0], rank});
+      }
+    }
+  }
+  return trained;
+}
+
+Layout frozen_layout(const Layout& model, int64_t rank) {
+  return rank == 0 ? Layout() : Layout(model.begin() + 1, model.end());
+}
+
+FreshAdapters::FreshAdapters(const TensorSource& base, const Layout& trained, int64_t seed)
+    : base_(base), slots_(by_name(trained)), seed_(seed) {}
+
+void FreshAdapters::read(const std::string& name, int64_t first, std::span<float> out) const {
+  if (name.ends_with(kLoraB)) {
+    std::ranges::fill(out, 0.0F);
+  } else if (name.ends_with(kLoraA)) {
+    const double bound = 1 / std::sqrt(double(slots_.at(name).shape[1]));  // As in peft.
+    draw_elements(seed_, name, first, out,
+                  [&](Random random) { return bound * (2 * random.fraction() - 1); });
+  } else {
+    base_.read(name, first, out);
+  }
+}
+
+MergedAdapters::MergedAdapters(std::unique_ptr<TensorSource> frozen,
+                               std::unique_ptr<TensorSource> trained, const Layout& model,
+                               const Config::Lora& lora)
+    : frozen_(std::move(frozen)),
+      trained_(std::move(trained)),
+      slots_(by_name(trained_layout(model, lora.rank))),
+      lora_(lora) {}
+
+void MergedAdapters::read(const std::string& name, int64_t first, std::span<float> out) const {
+  (slots_.contains(name) ? trained_ : frozen_)->read(name, first, out);
+  const auto adapter = slots_.find(lora_a_of(name));
+  if (adapter == slots_.end() || !name.ends_with(".weight")) return;
+
+  const int64_t width = adapter->second.shape[1];
+  const Range wanted{first, first + std::ssize(out)};
+  const Range rows{first / width, ceil_div(wanted.end, width)};
+  std::vector<float> a(lora_.rank * width);
+  std::vector<float> b(rows.size() * lora_.rank);
+  trained_->read(lora_a_of(name), 0, a);
+  trained_->read(lora_b_of(name), rows.begin * lora_.rank, b);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Range part = wanted.overlap({row * width, (row + 1) * width});
+    for (int64_t k = 0; k < lora_.rank; ++k) {
+      const float factor = float(lora_.scale()) * b[(row - rows.begin) * lora_.rank + k];
+      for (int64_t i = part.begin; i < part.end; ++i)
+        out[i - first] += factor * a[(k - row) * width + i];
+    }
+  }
+}
+
+}  // namespace endprompt::hf

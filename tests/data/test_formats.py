@@ -1,0 +1,127 @@
+"""Corpora as they are published give the samples of plain JSON Lines, or a refusal by file and line."""
+
+import gzip
+import json
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from support.runs import PROSE, assert_refused, run_endprompt, write_lines
+
+# Several pieces' worth, with all that could mislead a search for the end of a row.
+TEXTS = [
+    PROSE[start : start + 500] + ' "],\n{ 文字 \\'[: start % 13] for start in range(0, 150_000, 500)
+]
+ROWS = [{"meta": {"tags": ["]", "}"]}, "text": text} for text in TEXTS]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS).encode()
+ARRAY = json.dumps(ROWS, indent=2, ensure_ascii=False).encode()
+
+
+def in_members(compress, data):
+    return b"".join(compress(data[at : at + 40_001]) for at in range(0, len(data), 40_001))
+
+
+def parquet(table, **options):
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, row_group_size=70, **options)
+    return sink.getvalue().to_pybytes()
+
+
+FORMS = {
+    "a.jsonl.gz": gzip.compress(LINES),
+    "members.JSON.GZ": in_members(gzip.compress, b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n")),
+    "a.jsonl.zst": zstandard.compress(LINES),
+    "frames.jsonl.zst": in_members(zstandard.compress, LINES),
+    "array.json": b"\xef\xbb\xbf\r\n" + ARRAY.replace(b"\n", b"\r\n"),
+    "one line.json.gz": gzip.compress(json.dumps(ROWS).encode()),
+    "a.parquet": parquet(pa.Table.from_pylist(ROWS)),
+    "large.PARQUET": parquet(
+        pa.table({"text": pa.array([None, *TEXTS], pa.large_string())}), compression="zstd"
+    ),
+    "dictionary.parquet": parquet(pa.table({"text": pa.array(TEXTS).dictionary_encode()})),
+}
+
+
+def saved(path, contents):
+    path.write_bytes(contents)
+    return path
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_it_reads_as_plain_json_lines(name, epoch, tmp_path):
+    assert epoch(saved(tmp_path / name, FORMS[name])) == epoch(
+        saved(tmp_path / "plain.jsonl", LINES)
+    )
+
+
+def test_packed_text_and_tokens_in_parquet(epoch, tmp_path):
+    text = saved(tmp_path / "a.txt", PROSE.encode())
+    assert epoch(saved(tmp_path / "a.txt.zst", zstandard.compress(PROSE.encode()))) == epoch(text)
+    rows = [{"input_ids": list(range(i, 300))} for i in range(2, 9)]
+    table = saved(tmp_path / "ids.parquet", parquet(pa.Table.from_pylist(rows)))
+    assert epoch(table) == epoch(write_lines(tmp_path / "ids.jsonl", rows))
+
+
+@pytest.fixture
+def refusal(run, tmp_path):
+    def refuse(name, contents, *phrases):
+        result = run.train(status=2, data__files=saved(tmp_path / name, contents))
+        assert_refused(result, tmp_path / name, *phrases)
+        assert not run.folder.exists()
+        line = re.search(rf"{re.escape(name)}:(\d+):", result.stderr)
+        return line and int(line[1])
+
+    return refuse
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "members.JSON.GZ", "frames.jsonl.zst"])
+def test_a_cut_off_archive(name, refusal):
+    whole = FORMS[name]
+    assert 50 < refusal(name, whole[: len(whole) // 2], "cut off") < 200
+    assert refusal(name, whole[:-2], "cut off") > 200
+
+
+def test_other_damage(refusal):
+    packed = FORMS["a.jsonl.gz"]
+    refusal("crc.jsonl.gz", packed[:-8] + b"1234" + packed[-4:], "damaged")
+    refusal("plain.jsonl.zst", LINES, "damaged")
+    refusal("cut.parquet", FORMS["a.parquet"][:-20], "Parquet")
+    assert (
+        refusal(
+            "other.parquet", parquet(pa.table({"content": ["x"]})), "content", "data.text_field"
+        )
+        == 1
+    )
+    assert refusal("real.parquet", parquet(pa.table({"text": [None, 1.5]})), "should be text") == 2
+    refusal("a.tar.gz", packed, ".tar")
+
+
+def test_a_broken_array(refusal):
+    lines = ARRAY.count(b"\n") + 1
+    assert refusal("a.json", ARRAY[:-2], "cut off") == lines - 1
+    assert refusal("b.json", ARRAY + b"\n[]", "one JSON array") == lines
+    assert refusal("c.json", ARRAY[:-2] + b',\n{"text": 5}]', "should be text") == lines
+    assert refusal("d.json", b'["a text"]', "JSON object") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "filler", "cause"),
+    [
+        ("a.jsonl.zst", b'{"text": "', b"word ", "a row is over the limit"),
+        ("a.json.zst", b'[{"text": "', b"word ", "a row is over the limit"),
+        ("a.txt.zst", b"", b"a", "unbroken text is over the limit"),
+        ("deep.json.zst", b"", b"[", "nested over"),
+    ],
+)
+def test_an_endless_row_is_refused_under_a_memory_cap(name, start, filler, cause, run, tmp_path):
+    block = zstandard.compress(filler * (2**24 // len(filler)))
+    bomb = saved(tmp_path / name, zstandard.compress(start) + block * 1024)  # 16 GiB.
+    capped = ["prlimit", f"--data={2**31}"]
+    assert_refused(
+        run_endprompt("inspect", *run.arguments(data__files=bomb), status=2, prefix=capped),
+        f"{bomb}:1:",
+        cause,
+    )
