@@ -3,7 +3,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - ccache
   - cli11
-  - fmt
+  - fmt=10
   - gmock
   - gtest
   - gxx=13  # One that nvcc 12 and 13 both take.
@@ -14,7 +14,7 @@ dependencies:
   - pcre2
   - pkg-config
   - python=3.12
-  - spdlog
+  - spdlog>=1.12  # Older builds bundle another fmt.
   - sysroot_linux-64=2.28  # The torch wheel's glibc.
   - xxhash
   - yaml-cpp

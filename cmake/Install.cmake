@@ -9,10 +9,17 @@ if(TARGET endprompt_parquet)
 endif()
 install(TARGETS ${binaries} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
+set(library_folders ${TORCH_ROOT}/lib ${PYARROW_ROOT})
+if(ENDPROMPT_HAS_CUDA)
+  foreach(library ${wheel_cudart} ${wheel_nvrtc_builtins} ${wheel_nccl}/lib/libnccl.so.2)
+    cmake_path(GET library PARENT_PATH folder)
+    list(APPEND library_folders ${folder})
+  endforeach()
+endif()
+
 if(SKBUILD)  # The prefix is site-packages/endprompt, beside the wheels that hold our libraries.
-  set(folders endprompt/lib torch/lib nvidia/cu13/lib nvidia/nccl/lib pyarrow)
-  list(TRANSFORM folders PREPEND "$ORIGIN/../../")
-  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "${folders}")
+  list(TRANSFORM library_folders REPLACE "^.*/site-packages/" "$ORIGIN/../../")
+  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${library_folders}")
   install(FILES apps/launchers.py scripts/longbench.py scripts/ruler.py scripts/short_tasks.py
                 scripts/slurm.sbatch DESTINATION .)
   install(DIRECTORY scripts/evaluation DESTINATION . PATTERN __pycache__ EXCLUDE)
@@ -27,8 +34,9 @@ set_target_properties(endprompt_shared PROPERTIES OUTPUT_NAME endprompt EXPORT_N
 target_compile_features(endprompt_shared INTERFACE cxx_std_20)
 target_link_libraries(endprompt_shared PRIVATE endprompt_commands
                       INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+# spdlog's folder stands for the system packages, which conda keeps off the loader's path.
 set_target_properties(${binaries} endprompt_shared PROPERTIES
-                      INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH ON)
+                      INSTALL_RPATH "$ORIGIN/../lib;${library_folders};${spdlog_DIR}/../..")
 
 install(TARGETS endprompt_shared EXPORT endprompt LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/endprompt ${PROJECT_BINARY_DIR}/generated/endprompt DESTINATION include)

@@ -1,6 +1,6 @@
 // LibTorch links Gloo and ships none of its headers, though ProcessGroupGloo.hpp includes them. That
-// header only holds pointers to these types and derives one class that we never make, so declarations
-// are enough. cmake/LibTorch.cmake puts this file under each name that it asks for.
+// header uses these types only through pointers, and in inline code that we never call, so
+// declarations are enough. cmake/LibTorch.cmake puts this file under each name that it asks for.
 
 #ifndef ENDPROMPT_GLOO_DECLARATIONS
 #define ENDPROMPT_GLOO_DECLARATIONS
@@ -11,7 +11,10 @@
 
 namespace gloo {
 
-class Context;
+class Context {
+ public:
+  void setTimeout(std::chrono::milliseconds timeout);
+};
 
 namespace transport {
 class Device;

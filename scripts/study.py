@@ -25,7 +25,7 @@ METHODS: dict[str, Recipe] = {f"`{plan}`": {"context.method": plan} for plan in 
     "LongLoRA": {"context.method": "full", "context.attention_groups": 4, "lora.rank": 8}
 }
 UNTRAINED = {"context.method": "short", "train.steps": 1, "train.learning_rate": 0}
-ROPES = ("linear", "llama3")
+ROPES = ("linear", "yarn")
 
 
 def text_files(folder: Path | None) -> list[Path]:
@@ -44,9 +44,9 @@ def compare(lab: Lab, rope: str, tuned: Recipe) -> dict[str, list[Scores]]:
     methods = (
         METHODS if rope in ROPES else {name: METHODS[name] for name in ("`endprompt`", "`full`")}
     )
-    methods = methods | {"tuned": tuned}
     if rope == tuned["context.rope"]:
-        methods["tuned, 1/4 of the tokens"] = tuned | {"train.steps": lab.size.extension_steps // 4}
+        quarter = tuned | {"train.steps": lab.size.extension_steps // 4}
+        methods = methods | {"tuned": tuned, "tuned, 1/4 of the tokens": quarter}
     runs = {"no training": [UNTRAINED]} | {
         name: [recipe | {"seed": seed} for seed in range(lab.size.seeds)]
         for name, recipe in methods.items()

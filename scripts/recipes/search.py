@@ -13,7 +13,7 @@ PENALTY = 10
 
 START = {
     "context.method": "recall",
-    "context.rope": "linear",
+    "context.rope": "yarn",
     "context.recall.length": 12,
     "context.recall.count": 1,
     "context.recall.weight": 1,
@@ -21,14 +21,16 @@ START = {
     "context.recall.end_prompt": False,
     "context.recall.pose": 0,
 }
+# The weight comes first: until the loss is within the allowance, the penalty decides everything.
 STAGES: list[tuple[str, list[Any]]] = [
-    ("context.rope", ["llama3", "yarn", "ntk"]),
+    ("context.recall.weight", [0.05, 0.25]),
     ("context.recall.pose", [0.5, 1]),
     ("context.recall.anchor", ["end", "next"]),
     ("context.recall.length", [8, 20]),
-    ("context.recall.count", [2, 3]),
+    ("context.recall.count", [3]),
     ("context.recall.end_prompt", [True]),
-    ("context.recall.weight", [0.25, 0.5, 2, 4]),
+    ("context.rope", ["linear", "llama3", "ntk"]),
+    ("context.recall.weight", [0.1, 0.5]),
 ]
 
 

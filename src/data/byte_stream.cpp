@@ -6,15 +6,13 @@
 #include <stdexcept>
 #include <vector>
 
+#define ZLIB_CONST
 #include <dlfcn.h>
 #include <zlib.h>
 #include <zstd.h>
 
 namespace endprompt {
 namespace {
-
-constexpr size_t kBufferBytes = size_t{1} << 17;
-constexpr const char* kCutOff = "the archive is cut off";
 
 class Plain : public ByteStream {
  public:
@@ -32,56 +30,86 @@ class Plain : public ByteStream {
   std::ifstream stream_;
 };
 
-class Gzip : public ByteStream {
+/// One or more members, the last of them whole.
+class Archive : public ByteStream {
  public:
-  explicit Gzip(const std::filesystem::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) throw std::runtime_error(std::strerror(errno));
-    gzbuffer(file_.get(), kBufferBytes);
-  }
+  explicit Archive(const std::filesystem::path& path) : file_(path) {}
 
-  size_t read(std::span<char> out) override {
-    const size_t count = gzfread(out.data(), 1, out.size(), file_.get());
-    int error = Z_OK;
-    gzerror(file_.get(), &error);
-    if (count > 0 || error == Z_OK) return count;
-    throw std::runtime_error(error == Z_BUF_ERROR ? kCutOff
-                             : error == Z_ERRNO   ? std::strerror(errno)
-                                                  : "the archive is damaged");
-  }
-
- private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
-
-class Zstd : public ByteStream {
- public:
-  explicit Zstd(const std::filesystem::path& path) : file_(path) {
-    // Corpora are often packed with --long, whose windows are refused by default.
-    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, 31);
-  }
-
-  size_t read(std::span<char> out) override {
-    ZSTD_outBuffer output{out.data(), out.size(), 0};
-    while (output.pos == 0) {
-      if (input_.pos == input_.size) input_ = {buffer_.data(), file_.read(buffer_), 0};
-      if (input_.size == 0 && !within_frame_) break;
-      const size_t status = ZSTD_decompressStream(context_.get(), &output, &input_);
-      if (ZSTD_isError(status) != 0) {
-        throw std::runtime_error(std::string("the archive is damaged: ") +
-                                 ZSTD_getErrorName(status));
-      }
-      within_frame_ = status != 0;
-      if (input_.size == 0 && output.pos == 0 && within_frame_) throw std::runtime_error(kCutOff);
+  size_t read(std::span<char> out) final {
+    while (true) {
+      if (input_.empty()) input_ = {buffer_.data(), file_.read(buffer_)};
+      const bool exhausted = input_.empty();
+      if (exhausted && between_members_) return 0;
+      const Step step = unpack(input_, out);
+      input_.remove_prefix(step.taken);
+      between_members_ = step.ends_member;
+      if (step.given > 0) return step.given;
+      if (exhausted && !between_members_) throw std::runtime_error("the archive is cut off");
     }
-    return output.pos;
+  }
+
+ protected:
+  struct Step {
+    size_t taken;
+    size_t given;
+    bool ends_member;
+  };
+  virtual Step unpack(std::string_view input, std::span<char> out) = 0;
+
+  [[noreturn]] static void refuse(const char* cause) {
+    throw std::runtime_error(std::string("the archive is damaged: ") + cause);
   }
 
  private:
   Plain file_;
+  std::vector<char> buffer_ = std::vector<char>(size_t{1} << 17);
+  std::string_view input_;
+  bool between_members_ = false;
+};
+
+/// zlib's own gzread would take a damaged member for trailing garbage, and drop the rest in
+/// silence.
+class Gzip : public Archive {
+ public:
+  explicit Gzip(const std::filesystem::path& path) : Archive(path) {
+    if (inflateInit2(&stream_, MAX_WBITS + /*a gzip header*/ 16) != Z_OK) throw std::bad_alloc();
+  }
+  ~Gzip() override { inflateEnd(&stream_); }
+
+ private:
+  Step unpack(std::string_view input, std::span<char> out) override {
+    stream_.next_in = reinterpret_cast<const Bytef*>(input.data());
+    stream_.avail_in = input.size();
+    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.avail_out = out.size();
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    if (status < 0 && status != Z_BUF_ERROR)
+      refuse(stream_.msg != nullptr ? stream_.msg : zError(status));
+    if (status == Z_STREAM_END) inflateReset(&stream_);
+    return {input.size() - stream_.avail_in, out.size() - stream_.avail_out,
+            status == Z_STREAM_END};
+  }
+
+  z_stream stream_{};
+};
+
+class Zstd : public Archive {
+ public:
+  explicit Zstd(const std::filesystem::path& path) : Archive(path) {
+    // Corpora are often packed with --long, whose windows are refused by default.
+    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, 31);
+  }
+
+ private:
+  Step unpack(std::string_view input, std::span<char> out) override {
+    ZSTD_inBuffer from{input.data(), input.size(), 0};
+    ZSTD_outBuffer to{out.data(), out.size(), 0};
+    const size_t status = ZSTD_decompressStream(context_.get(), &to, &from);
+    if (ZSTD_isError(status) != 0) refuse(ZSTD_getErrorName(status));
+    return {from.pos, to.pos, status == 0};
+  }
+
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context_{ZSTD_createDCtx(), ZSTD_freeDCtx};
-  std::vector<char> buffer_ = std::vector<char>(kBufferBytes);
-  ZSTD_inBuffer input_{};
-  bool within_frame_ = false;
 };
 
 ByteStream* open_parquet(const std::filesystem::path& path, std::span<const std::string> fields) {

@@ -123,7 +123,9 @@ std::string Corpus::fingerprint() const {
   for (const TokenCache& part : parts_) {
     if (part.counts().tokens > 0) hashes.push_back(part.content_hash());
   }
-  return fmt::format("{}{}", fmt::join(hashes, " "), complete() ? "" : "+");
+  // Where waves end depends on the number of files, read or not.
+  return fmt::format("{}{}{}", in_waves() ? fmt::format("{}: ", files_.size()) : "",
+                     fmt::join(hashes, " "), complete() ? "" : "+");
 }
 
 bool same_corpus(std::string_view one, std::string_view other) {
@@ -132,6 +134,10 @@ bool same_corpus(std::string_view one, std::string_view other) {
            whole.starts_with(part.substr(0, part.size() - 1));
   };
   return one == other || begins(one, other) || begins(other, one);
+}
+
+int64_t Corpus::text_files() const {
+  return std::ranges::count(files_, false, &CorpusFile::holds_rows);
 }
 
 std::string Corpus::extent() const {
@@ -174,7 +180,11 @@ std::vector<Tokens> Corpus::held_out(int64_t count) const {
 
 Tokens Corpus::read_window(int64_t window, int64_t beyond) const {
   const int64_t end = (window + 1) * format_.sample_length;
-  // No document goes on into the next part, which may not have been tokenized.
+  // Nothing is read from a window that is held out, nor from the next part, which no document
+  // reaches and which may not have been tokenized.
+  const int64_t next_held =
+      nth(held_among(window + 1), windows() + 1, [&](int64_t among) { return held_among(among); });
+  if (next_held <= windows()) beyond = std::min(beyond, next_held * format_.sample_length - end);
   return read({end - format_.sample_length,
                std::min(end + beyond, *std::ranges::lower_bound(part_ends_, end))});
 }
@@ -189,9 +199,15 @@ Tokens Corpus::read(Range range) const {
   return tokens;
 }
 
+bool Corpus::reaches_late_text(int64_t run_samples, int64_t count) const {
+  if (!complete()) return false;
+  return run_samples >
+         (in_waves() ? wave_ends_.end()[-2] : samples() - ceil_div(count, format_.sample_length));
+}
+
 Tokens Corpus::late_text(int64_t count, const Tokenizer& tokenizer) const {
   Tokens text;
-  if (complete() && wave_ends_.size() == 1) {
+  if (!in_waves()) {
     const int64_t wanted = std::min(samples(), ceil_div(count, format_.sample_length));
     for (int64_t index = samples() - wanted; index < samples(); ++index)
       std::ranges::copy(window(index), std::back_inserter(text));

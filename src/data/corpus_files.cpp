@@ -8,11 +8,13 @@
 
 #include "endprompt/base/error.h"
 #include "endprompt/base/file.h"
+#include "endprompt/base/text.h"
 
 namespace endprompt {
 namespace {
 
 constexpr std::array kRows{".jsonl", ".ndjson", ".json", ".parquet"};
+constexpr std::array kNotices{"readme", "license"};
 /// These would pass for UTF-8 text, or fail as such with a puzzling message.
 constexpr std::array kUnreadable{".bz2", ".xz", ".zip", ".tar", ".tgz", ".arrow"};
 
@@ -90,6 +92,13 @@ std::vector<CorpusFile> find_corpus_files(std::span<const std::string> patterns)
     std::erase_if(paths,
                   [](const fs::path& path) { return path.empty() || fs::is_directory(path); });
     if (paths.empty()) throw InputError("data.files: no file at \"{}\"", pattern);
+    // A published data set comes with these beside its rows.
+    const auto holds_rows = [](const fs::path& path) { return CorpusFile(path).holds_rows; };
+    if (std::ranges::any_of(paths, holds_rows)) {
+      std::erase_if(paths, [&](const fs::path& path) {
+        return !holds_rows(path) && std::ranges::count(kNotices, lower_case(path.stem())) > 0;
+      });
+    }
     for (const fs::path& path : paths) {
       if (!fs::is_regular_file(path)) throw InputError("{}: not a regular file", path.string());
       if (seen.insert(fs::canonical(path)).second) files.emplace_back(path);

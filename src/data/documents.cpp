@@ -52,7 +52,8 @@ class Encoder {
       throw InputError("{}: no \"{}\" field (found {}); set data.text_field", origin,
                        format_.text_field, field_names(row));
     }
-    Passage passage{.tokens = read_token_ids(row, "input_ids", format_.vocab_size, origin),
+    Passage passage{.tokens = without_padding(
+                        read_token_ids(row, "input_ids", format_.vocab_size, origin), row, origin),
                     .is_row = whole};
     if (whole && std::ssize(passage.tokens) > format_.sample_length) {
       throw InputError(
@@ -94,7 +95,7 @@ void read_documents(std::span<const CorpusFile> files, const Tokenizer& tokenize
   const std::vector<std::string> fields =
       format.rows == Rows::kExamples
           ? std::vector<std::string>(kExampleFields.begin(), kExampleFields.end())
-          : std::vector<std::string>{format.text_field, "input_ids"};
+          : std::vector<std::string>{format.text_field, "input_ids", "attention_mask"};
   std::vector<Piece> batch;
   size_t batch_bytes = 0;
   const auto flush = [&] {

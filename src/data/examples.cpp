@@ -24,7 +24,7 @@ Tokens from_labels(const Json& row, const std::string& origin, int64_t vocab_siz
     }
     if (labels[i] == kIgnoredLabel) tokens[i] |= stream::kNoLoss;
   }
-  return tokens;
+  return without_padding(std::move(tokens), row, origin);
 }
 
 /// The two are tokenized apart, as they are when the model is later prompted.

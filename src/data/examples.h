@@ -7,7 +7,7 @@
 namespace endprompt {
 
 inline constexpr std::array kExampleFields{"prompt", "completion", "instruction", "input",
-                                           "output", "input_ids",  "labels"};
+                                           "output", "input_ids",  "labels",      "attention_mask"};
 
 /// The tokens of an instruction-tuning row, with `stream::kNoLoss` on all but the response. There
 /// are none if it has no response.

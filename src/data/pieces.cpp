@@ -30,6 +30,15 @@ void cut_stream(std::string text, Read read, FindCut find_cut, Emit emit) {
   emit(std::move(text), /*last=*/true);
 }
 
+/// Looks only near the end. Where that has no cut, what comes before it is unlikely to have one.
+size_t late_cut(std::string_view text, const Tokenizer& tokenizer) {
+  size_t from = text.size() - std::min(text.size(), 2 * kPieceBytes);
+  for (int skipped = 0; skipped < 3 && from > 0 && (text[from] & 0xc0) == 0x80; ++skipped)
+    ++from;  // To a whole character.
+  const size_t cut = tokenizer.last_cut(text.substr(from));
+  return cut == 0 ? 0 : from + cut;
+}
+
 /// After the last comma between elements.
 size_t last_element_end(std::string_view text, std::string_view origin) {
   size_t cut = 0;
@@ -55,13 +64,20 @@ void cut_file(const CorpusFile& file, std::span<const std::string> fields,
     start[at] = ' ';
   }
 
+  if (kind == Kind::kLines && start.starts_with("{\n")) {
+    throw InputError(
+        "{}:1: is one JSON object over many lines, not rows; name the corpus with a glob that "
+        "leaves it out",
+        file.path.string());
+  }
+
   int64_t line = 1;
   bool first = true;
   cut_stream(
       std::move(start), [&](std::string& text, size_t count) { return reader.read(text, count); },
       [&](std::string_view text) {
         const std::string origin = fmt::format("{}:{}", file.path.string(), line);
-        const size_t cut = kind == Kind::kText    ? tokenizer.last_cut(text)
+        const size_t cut = kind == Kind::kText    ? late_cut(text, tokenizer)
                            : kind == Kind::kLines ? text.rfind('\n') + 1
                                                   : last_element_end(text, origin);
         if (cut == 0 && text.size() > kLongestPiece) {
@@ -87,7 +103,7 @@ std::vector<std::string> cut_text(std::string_view text, const Tokenizer& tokeni
         held += more;
         return !more.empty();
       },
-      [&](std::string_view held) { return tokenizer.last_cut(held); },
+      [&](std::string_view held) { return late_cut(held, tokenizer); },
       [&](std::string part, bool /*last*/) { parts.push_back(std::move(part)); });
   return parts;
 }

@@ -26,6 +26,21 @@ std::string_view read_text(const Json& row, const std::string& field, std::strin
   return row[field].get_ref<const std::string&>();
 }
 
+Tokens without_padding(Tokens tokens, const Json& row, std::string_view origin) {
+  if (!has_field(row, "attention_mask")) return tokens;
+  const Json& mask = row["attention_mask"];
+  if (!mask.is_array() || mask.size() != tokens.size()) {
+    throw InputError("{}: \"attention_mask\" should be a list as long as \"input_ids\", found {}",
+                     origin, excerpt(mask));
+  }
+  size_t kept = 0;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (mask[i] != 0 && mask[i] != false) tokens[kept++] = tokens[i];
+  }
+  tokens.resize(kept);
+  return tokens;
+}
+
 Tokens read_token_ids(const Json& row, const char* field, int64_t vocab_size,
                       std::string_view origin) {
   const auto ids = row.find(field);

@@ -14,7 +14,7 @@ namespace endprompt::hf {
 namespace {
 
 /// Prints the snapshot's folder, or the first line of the error without any credentials.
-constexpr const char* kDownload = R"(
+constexpr const char* kDownload = R"python(
 import re, sys
 sys.path = [folder for folder in sys.path if folder]  # Nothing from the working directory.
 try:
@@ -25,7 +25,7 @@ except Exception as error:
     cause = re.sub(r"Bearer .*|hf_[A-Za-z0-9]{16,}|(?<=//)[^/ ]*(?=@)", "***", str(error).strip())
     print(type(error).__name__, cause.partition("\n")[0], sep=": ", end="")
     sys.exit(1)
-)";
+)python";
 
 fs::path hub_cache() {
   if (const auto cache = environment("HF_HUB_CACHE")) return *cache;

@@ -36,8 +36,7 @@ infer::Probe probe_for_run(const Config& config, const StoredModel& base, const 
   }
   const Corpus& corpus = dataset.sources().front().corpus;
   probe.text = corpus.late_text(probe.wanted_tokens(), base.tokenizer());
-  if (corpus.complete() &&
-      dataset.shares(run_samples).front() > corpus.samples() - std::ssize(probe.text) / length) {
+  if (corpus.reaches_late_text(dataset.shares(run_samples).front(), probe.wanted_tokens())) {
     spdlog::warn(
         "the run also trains on the text that it is evaluated on, which can hide damage; set "
         "eval.files");

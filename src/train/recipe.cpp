@@ -40,6 +40,8 @@ void announce(const Dataset::Source& source, int64_t samples) {
                corpus.complete() ? fmt::format("the budget is {:.3g} epochs",
                                                double(samples) / double(corpus.samples()))
                                  : "the budget needs only these " + corpus.extent());
+  if (corpus.text_files() > 0)
+    spdlog::info("files that are read as plain text, one document each: {}", corpus.text_files());
   if (counts.empty_documents + counts.short_documents > 0) {
     spdlog::info("left out: {} documents without text, {} under data.min_document_tokens",
                  counts.empty_documents, counts.short_documents);

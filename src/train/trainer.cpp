@@ -206,6 +206,10 @@ void announce(const Setup& setup, int ranks) {
   spdlog::info("{} steps of {} x {} tokens on {} x {}", setup.budget.steps(),
                config.train.batch_size, setup.dataset.settings().sequence_length, ranks,
                ops::describe(setup.device));
+  if (setup.budget.steps() < config.train.warmup_steps) {
+    spdlog::warn("the run ends within its {} steps of warm-up (train.warmup_steps)",
+                 config.train.warmup_steps);
+  }
   spdlog::info("plan: {}; about {}", describe(plan, ranks),
                format_bytes(setup.planner.memory(plan).total()));
 }

@@ -44,7 +44,7 @@ def test_every_recipe_has_a_plan_on_eight_gpus(recipe, tmp_path):
     assert ROPES.get(recipe.stem, "linear x8,") in plan
     assert "fp32 state" in plan
     batch, length = map(int, re.search(r"(\d+) x (\d+) tokens", plan).groups())
-    assert batch * length == 64 * 8192
+    assert batch * length == (8 * 4096 if family == "sft" else 64 * 8192)
     assert json.loads(recipe.read_text())["output"] == f"runs/{recipe.stem}"
     assert f"`{recipe.name}`" in (ROOT / "docs/recipes.md").read_text()
 

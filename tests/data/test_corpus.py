@@ -74,13 +74,19 @@ def test_a_budget_in_epochs_shuffles_across_all_files(run, shards):
 
 
 def test_a_run_goes_on_into_files_that_it_had_not_read(run, shards):
-    whole = run.beside("whole", train__steps=24)
+    whole = run.beside("whole", train__steps=16)
     run.train(train__steps=3)
-    run.train(train__steps=24)
+    run.train(train__steps=16)
     whole.train()
     assert_identical(run, whole)
-    write_shard(shards[origins(run)[0][0]], 77)
-    assert_refused(run.train(status=2, train__steps=25), "corpus", "has changed")
+
+    read = origins(run, train__steps=16)
+    unread = max(set(range(FILES)) - {file for file, _ in read})
+    shards[unread].unlink()
+    assert_refused(run.train(status=2, train__steps=17), "corpus", "has changed")
+    write_shard(shards[unread], unread)
+    write_shard(shards[read[0][0]], 77)
+    assert_refused(run.train(status=2, train__steps=17), "corpus", "has changed")
 
 
 def test_a_run_in_epochs_keeps_its_order_when_it_is_given_steps(run, shards):
@@ -149,6 +155,21 @@ def test_the_held_out_share_is_never_trained_on_and_its_loss_is_logged(ranks, ru
     assert_close(losses[25], expected.item(), 1e-5)
 
 
+def test_pose_does_not_read_on_into_what_is_held_out(run, tmp_path):
+    path = write_lines(tmp_path / "one.jsonl", [{"input_ids": list(range(2, 500))}])
+    run.settings |= {
+        "data__files": path,
+        "data__sequence_length": 20,
+        "data__held_out": 0.25,
+        "train__steps": 200,
+    }
+    seen = {
+        token for sample in run.samples(context__method="pose") for token in sample["input_ids"]
+    }
+    assert {token for token in range(2, 480) if (token - 1) // 20 % 4 == 0}.isdisjoint(seen)
+    assert len(seen) > 300
+
+
 def test_evaluation_text_does_not_depend_on_the_budget(run, shards):
     run.settings |= {
         "eval__enabled": True,
@@ -161,8 +182,11 @@ def test_evaluation_text_does_not_depend_on_the_budget(run, shards):
     for number, path in enumerate(shards):
         write_lines(path, [{"input_ids": [2 + number, 3 + number] * 47}] * 300)
     other = run.beside("other")
-    run.train(train__steps=1)
-    other.train(train__steps=160, train__learning_rate=0)
+    assert "also trains on" not in run.train(train__steps=1).stderr
+    job = other.start(train__steps=1100)  # Into the last wave, though not to its end.
+    wait_until(other.steps_logged)
+    job.terminate()
+    assert "also trains on" in job.communicate()[1]
     first, second = (
         json.loads((each.folder / "eval/step-00000000.json").read_text()) for each in (run, other)
     )

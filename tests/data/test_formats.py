@@ -62,7 +62,23 @@ def test_packed_text_and_tokens_in_parquet(epoch, tmp_path):
     assert epoch(saved(tmp_path / "a.txt.zst", zstandard.compress(PROSE.encode()))) == epoch(text)
     rows = [{"input_ids": list(range(i, 300))} for i in range(2, 9)]
     table = saved(tmp_path / "ids.parquet", parquet(pa.Table.from_pylist(rows)))
-    assert epoch(table) == epoch(write_lines(tmp_path / "ids.jsonl", rows))
+    expected = epoch(write_lines(tmp_path / "ids.jsonl", rows))
+    assert epoch(table) == expected
+    padded = [
+        {"input_ids": [7, *ids, 7], "attention_mask": [0, *[1] * len(ids), 0]}
+        for ids in (row["input_ids"] for row in rows)
+    ]
+    assert (
+        epoch(saved(tmp_path / "padded.parquet", parquet(pa.Table.from_pylist(padded)))) == expected
+    )
+
+
+def test_a_data_sets_own_readme_is_not_trained_on(epoch, tmp_path):
+    (tmp_path / "set").mkdir()
+    readme = saved(tmp_path / "set/README.md", PROSE[:999].encode())
+    assert epoch(tmp_path / "set") == epoch(readme)
+    rows = saved(tmp_path / "set/a.parquet", FORMS["a.parquet"])
+    assert epoch(tmp_path / "set") == epoch(rows)
 
 
 @pytest.fixture
@@ -87,6 +103,11 @@ def test_a_cut_off_archive(name, refusal):
 def test_other_damage(refusal):
     packed = FORMS["a.jsonl.gz"]
     refusal("crc.jsonl.gz", packed[:-8] + b"1234" + packed[-4:], "damaged")
+    refusal("member.jsonl.gz", packed + b"?" + packed[1:], "damaged")
+    refusal("member.jsonl.gz", packed + packed[:1], "cut off")
+    refusal("nothing.jsonl.gz", b"", "cut off")
+    refusal("nothing.jsonl.zst", b"", "cut off")
+    refusal("package.json", json.dumps(ROWS[0], indent=2).encode(), "glob")
     refusal("plain.jsonl.zst", LINES, "damaged")
     refusal("cut.parquet", FORMS["a.parquet"][:-20], "Parquet")
     assert (

@@ -54,11 +54,11 @@ def test_the_search_keeps_a_gain_only_within_the_loss_allowance():
 
         def score(self, recipe):
             weight = recipe.get("context.recall.weight", 0)
-            found = weight + 5 * (recipe["context.rope"] == "yarn")
-            return {"needle@1024": found, "short loss": 1, "long loss": 1 + 0.009 * weight}
+            found = weight + 5 * (recipe["context.rope"] == "ntk")
+            return {"needle@1024": found, "short loss": 1, "long loss": 1 + 0.039 * weight}
 
     best, _ = search.search(Lab(), ["needle"])
-    assert best == search.START | {"context.rope": "yarn", "context.recall.weight": 2}
+    assert best == search.START | {"context.rope": "ntk", "context.recall.weight": 0.5}
 
 
 def test_a_task_counts_only_well_above_chance():
@@ -72,7 +72,7 @@ def test_the_study_runs_and_resumes(tmp_path, monkeypatch, capsys):
         (tmp_path / f"text/{index}.txt").write_text(PROSE[5000 * index :][:5000])
     monkeypatch.setitem(sizes.SIZES, "smoke", replace(sizes.SIZES["smoke"], seeds=1))
     monkeypatch.setattr(search, "STAGES", [("context.recall.pose", [1])])
-    monkeypatch.setattr(study, "ROPES", ("linear",))
+    monkeypatch.setattr(study, "ROPES", ("yarn",))
     monkeypatch.setattr(
         "sys.argv", ["study", "--size=smoke", f"--out={tmp_path}", f"--text={tmp_path}/text"]
     )

@@ -30,6 +30,7 @@ class Corpus {
   int64_t samples() const { return wave_ends_.back(); }
   /// The parts' hashes, and "+" if there are more.
   std::string fingerprint() const;
+  int64_t text_files() const;
   /// "12 of 300 files".
   std::string extent() const;
 
@@ -40,8 +41,11 @@ class Corpus {
   Tokens read(Range range) const;
   /// About `count` tokens of the text that a run reaches last, whatever its budget.
   Tokens late_text(int64_t count, const Tokenizer& tokenizer) const;
+  /// Whether a run of so many samples can come to train on that text.
+  bool reaches_late_text(int64_t run_samples, int64_t count) const;
 
  private:
+  bool in_waves() const { return !complete() || wave_ends_.size() > 1; }
   void tokenize(const Tokenizer& tokenizer, int64_t samples);
   void require_trainable() const;
   fs::path cache_path(const std::string& part) const;

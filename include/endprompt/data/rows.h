@@ -25,6 +25,9 @@ std::string_view read_text(const Json& row, const std::string& field, std::strin
 Tokens read_token_ids(const Json& row, const char* field, int64_t vocab_size,
                       std::string_view origin);
 
+/// Drops those of a row's `tokens` at which its `attention_mask`, if it has one, is 0.
+Tokens without_padding(Tokens tokens, const Json& row, std::string_view origin);
+
 inline void require_in_vocabulary(int64_t token, int64_t vocab_size, std::string_view origin) {
   if (token < 0 || token >= vocab_size) {
     throw InputError("{}: token id {} is out of range; the model's vocabulary is 0 to {}", origin,

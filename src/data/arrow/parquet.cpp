@@ -29,8 +29,8 @@ T checked(arrow::Result<T> result) {
 
 Json cell_of(const arrow::Array& column, int64_t row);
 
-/// Texts, integers and lists are what a row can use. Any other value becomes an object that names
-/// its type, for the row's reader to refuse.
+/// Texts, integers, flags and lists are what a row can use. Any other value becomes an object that
+/// names its type, for the row's reader to refuse.
 struct Cell {
   int64_t row;
   Json value;
@@ -40,7 +40,7 @@ struct Cell {
     using Type = typename Column::TypeClass;
     if constexpr (arrow::is_base_binary_type<Type>() || arrow::is_binary_view_like_type<Type>()) {
       value = column.GetView(row);
-    } else if constexpr (arrow::is_integer_type<Type>()) {
+    } else if constexpr (arrow::is_integer_type<Type>() || arrow::is_boolean_type<Type>()) {
       value = column.Value(row);
     } else if constexpr (arrow::is_list_like_type<Type>()) {
       const auto items = column.value_slice(row);
