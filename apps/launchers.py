@@ -10,7 +10,7 @@ PROGRAM = PACKAGE / "bin/endprompt"
 
 def _become(*command: str | Path) -> None:
     defaults = {"ENDPROMPT": str(PROGRAM), "ENDPROMPT_PYTHON": sys.executable}
-    os.execve(command[0], [*command, *sys.argv[1:]], {**defaults, **os.environ})
+    os.execve(command[0], (*command, *sys.argv[1:]), {**defaults, **os.environ})
 
 
 def _driver(name: str) -> None:

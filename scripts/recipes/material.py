@@ -1,5 +1,5 @@
 """Turns a folder of text into all that a study reads: a model's config and tokenizer, rows to
-pre-train on, plain text to extend on, and two sets of exams from files that are never trained on."""
+pre-train on, text to extend on, and two sets of exams from files that are never trained on."""
 
 import json
 import shutil

@@ -29,21 +29,13 @@ def counted_tasks(size: Size, base: Scores) -> list[str]:
 
 
 def base_table(size: Size, base: Scores, tasks: list[str]) -> str:
-    return (
-        _table(
-            ["task", f"base at {size.window}", "chance", "counts"],
-            (
-                [
-                    task,
-                    f"{base[f'{task}@{size.window}']:.0f}",
-                    f"{100 * chance:.0f}",
-                    "yes" if task in tasks else "no",
-                ]
-                for task, chance in CHANCE.items()
-            ),
-        )
-        + f"\nIts loss is {base['short loss']:.3f} at {size.window} tokens and {base['long loss']:.3f} at {size.target}.\n"
-    )
+    def row(task: str) -> list[str]:
+        found, counts = base[f"{task}@{size.window}"], "yes" if task in tasks else "no"
+        return [task, f"{found:.0f}", f"{100 * CHANCE[task]:.0f}", counts]
+
+    table = _table(["task", f"base at {size.window}", "chance", "counts"], map(row, CHANCE))
+    losses = f"{base['short loss']:.3f} at {size.window} tokens and {base['long loss']:.3f}"
+    return f"{table}\nIts loss is {losses} at {size.target}.\n"
 
 
 def search_table(size: Size, log: list[tuple[Trial, bool]], tasks: list[str]) -> str:
@@ -98,7 +90,8 @@ def goals_table(size: Size, results: dict[str, list[Scores]], tasks: list[str]) 
         judged("no worse than `full`", tuned, full),
         judged("`endprompt` in a quarter of the tokens", quarter, endprompt),
     ]
+    verdict = "met" if excess <= LOSS_ALLOWANCE else "missed"
     return _table([f"goal at {size.target}", *tasks], rows) + (
-        f"\nThe worse of its two losses is {100 * excess:+.1f}% against `endprompt`'s, so the goal of "
-        f"{100 * LOSS_ALLOWANCE:.0f}% is {'met' if excess <= LOSS_ALLOWANCE else 'missed'}.\n"
+        f"\nThe worse of its two losses is {100 * excess:+.1f}% against `endprompt`'s, "
+        f"so the goal of {100 * LOSS_ALLOWANCE:.0f}% is {verdict}.\n"
     )

@@ -1,4 +1,4 @@
-"""Looks for a better `recall`, one setting at a time, on the tuning exams and with a seed of its own."""
+"""Looks for a better `recall`, one setting at a time, on the tuning exams with a seed apart."""
 
 from dataclasses import dataclass
 from statistics import fmean
@@ -21,16 +21,26 @@ START = {
     "context.recall.end_prompt": False,
     "context.recall.pose": 0,
 }
-# The weight comes first: until the loss is within the allowance, the penalty decides everything.
-STAGES: list[tuple[str, list[Any]]] = [
-    ("context.recall.weight", [0.05, 0.25]),
-    ("context.recall.pose", [0.5, 1]),
-    ("context.recall.anchor", ["end", "next"]),
-    ("context.recall.length", [8, 20]),
-    ("context.recall.count", [3]),
-    ("context.recall.end_prompt", [True]),
-    ("context.rope", ["linear", "llama3", "ntk"]),
-    ("context.recall.weight", [0.1, 0.5]),
+Stages = list[tuple[str, list[Any]]]
+# Each climb sets out from START. Once the first has lowered the weight, the other settings of a
+# quote matter little, so the second tries them at the full weight.
+CLIMBS: list[Stages] = [
+    [
+        ("context.recall.weight", [0.05, 0.25]),
+        ("context.recall.pose", [0.5, 1]),
+        ("context.recall.anchor", ["end", "next"]),
+        ("context.recall.length", [8, 20]),
+        ("context.recall.count", [3]),
+        ("context.recall.end_prompt", [True]),
+        ("context.rope", ["linear", "llama3", "ntk"]),
+        ("context.recall.weight", [0.1, 0.5]),
+    ],
+    [
+        ("context.recall.anchor", ["end", "next"]),
+        ("context.recall.pose", [0.5, 1]),
+        ("context.recall.length", [6, 20]),
+        ("context.recall.cue", [1, 2]),
+    ],
 ]
 
 
@@ -73,15 +83,19 @@ def search(lab: Lab, tasks: list[str]) -> tuple[Recipe, list[tuple[Trial, bool]]
             )
         ]
 
-    best: Recipe = START
-    (leader,) = trials({"the defaults": best})
-    log = [(leader, True)]
-    for key, values in STAGES:
-        recipes = {
-            f"{key.split('.')[-1]}: {str(value).lower()}": best | {key: value} for value in values
-        }
-        stage = trials(recipes)
-        leader = max(leader, *stage, key=lambda trial: trial.merit)
-        best = recipes.get(leader.change, best)
-        log += [(trial, trial is leader) for trial in stage]
+    log: list[tuple[Trial, bool]] = []
+
+    def climb(stages: Stages) -> tuple[Trial, Recipe]:
+        best: Recipe = START
+        (leader,) = trials({f"**`recall` under `{START['context.rope']}`**": best})
+        log.append((leader, True))
+        for key, values in stages:
+            recipes = {f"{key.split('.')[-1]}: {str(v).lower()}": best | {key: v} for v in values}
+            stage = trials(recipes)
+            leader = max(leader, *stage, key=lambda trial: trial.merit)
+            best = recipes.get(leader.change, best)
+            log.extend((trial, trial is leader) for trial in stage)
+        return leader, best
+
+    _, best = max(map(climb, CLIMBS), key=lambda summit: summit[0].merit)
     return best, log

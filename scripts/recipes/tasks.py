@@ -3,8 +3,8 @@
 needle   A random span of eight tokens. Its first four come again, and the other four are due.
 lookup   Six records `KEY k k IS v v`. After `ASK k k IS`, `v v` is due. Every record has the same
          token before its value, so only the key tells them apart.
-two-hop  Six records that form chains a -> b -> c. After `HOP a a IS`, `b b IS c c` is due, and `c c`
-         is scored.
+two-hop  Six records that form chains a -> b -> c. After `HOP a a IS`, `b b IS c c` is due, and
+         `c c` is scored.
 """
 
 from collections.abc import Callable, Sequence

@@ -32,9 +32,7 @@ void cut_stream(std::string text, Read read, FindCut find_cut, Emit emit) {
 
 /// Looks only near the end. Where that has no cut, what comes before it is unlikely to have one.
 size_t late_cut(std::string_view text, const Tokenizer& tokenizer) {
-  size_t from = text.size() - std::min(text.size(), 2 * kPieceBytes);
-  for (int skipped = 0; skipped < 3 && from > 0 && (text[from] & 0xc0) == 0x80; ++skipped)
-    ++from;  // To a whole character.
+  const size_t from = text.size() - std::min(text.size(), 2 * kPieceBytes);
   const size_t cut = tokenizer.last_cut(text.substr(from));
   return cut == 0 ? 0 : from + cut;
 }

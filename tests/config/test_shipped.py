@@ -26,6 +26,7 @@ ROPES = {
     "llama3_128k": "linear x16,",
     "llama2_64k": "linear x16,",
     "mistral_64k": "linear x2,",
+    "llama3_64k_experimental": "yarn x8,",
     "llama3_64k_lceg": f"unscaled, theta {500000 * 29 ** (128 / 126):.0f}",
 }
 RECIPES = sorted((ROOT / "configs").glob("*.json"))

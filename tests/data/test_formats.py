@@ -1,4 +1,4 @@
-"""Corpora as they are published give the samples of plain JSON Lines, or a refusal by file and line."""
+"""Published corpora give the samples of plain JSON Lines, or a refusal by file and line."""
 
 import gzip
 import json

@@ -71,7 +71,7 @@ def test_the_study_runs_and_resumes(tmp_path, monkeypatch, capsys):
     for index in range(40):
         (tmp_path / f"text/{index}.txt").write_text(PROSE[5000 * index :][:5000])
     monkeypatch.setitem(sizes.SIZES, "smoke", replace(sizes.SIZES["smoke"], seeds=1))
-    monkeypatch.setattr(search, "STAGES", [("context.recall.pose", [1])])
+    monkeypatch.setattr(search, "CLIMBS", [[("context.recall.pose", [1])]])
     monkeypatch.setattr(study, "ROPES", ("yarn",))
     monkeypatch.setattr(
         "sys.argv", ["study", "--size=smoke", f"--out={tmp_path}", f"--text={tmp_path}/text"]

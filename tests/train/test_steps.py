@@ -8,7 +8,7 @@ from transformers import get_scheduler
 
 from random_model import save_random_model
 from support import oracle
-from support.runs import DEVICE, PROSE, assert_close, assert_refused, assert_same_updates, edit_json
+from support.runs import DEVICE, PROSE, assert_close, assert_refused, assert_same_updates
 
 EMBEDDING = "model.embed_tokens.weight"
 
