@@ -29,7 +29,7 @@ if [[ -n $driver ]] && ((driver < 580)); then
   say "driver $driver is too old for CUDA 13: using torch 2.10, which needs a CUDA 12 nvcc on PATH"
   packages=(torch==2.10.0)
 elif [[ -n $driver ]]; then  # A GPU node often has no nvcc, or another version's.
-  packages=('cuda-toolkit[nvcc,cccl,crt,nvvm]==13.0.*')
+  packages=('cuda-toolkit[nvcc,cccl,crt,nvvm]==13.0.2')
 fi
 
 wanted=$({ echo "$PWD ${packages[*]}" && cat pyproject.toml; } | sha256sum)
