@@ -49,7 +49,7 @@ def bars(table: Table, title: str, path: Path) -> None:
     width = 0.8 / count
     for number, row in enumerate(table.rows):
         places = [x + (number - (count - 1) / 2) * width for x in range(len(table.columns))]
-        axes.bar(places, _values(table, row), width, label=row)
+        axes.bar(places, _values(table, row), width, label=row.replace("$", r"\$"))
     labels = [column.replace(" ", "\n") for column in table.columns]
     axes.set_xticks(range(len(labels)), labels, fontsize="small")
     axes.set(ylabel="score", ylim=(0, 100), axisbelow=True)

@@ -1,5 +1,6 @@
 """Scores by task and column, as JSON and Markdown. A gap is shown, never averaged over."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
@@ -15,6 +16,11 @@ def mean(scores: Iterable[Score]) -> Score:
     values = list(scores)
     known = [value for value in values if value is not None]
     return round(fmean(known), 2) if known and len(known) == len(values) else None
+
+
+def as_text(words: str) -> str:
+    """Markdown that shows `words` as they are. An underscore within a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&$~]|\b_|_\b", r"\\\g<0>", " ".join(words.splitlines()))
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,10 @@ class Table:
 
     def markdown(self) -> str:
         lines = [[self.corner, *self.columns]]
-        lines += [[row, *(self.text(row, column) for column in self.columns)] for row in self.rows]
+        lines += [
+            [as_text(row), *(self.text(row, column) for column in self.columns)]
+            for row in self.rows
+        ]
         first, *rest = (max(4, *map(len, column)) for column in zip(*lines, strict=True))
         lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in rest)])
         return "".join(
@@ -89,4 +98,8 @@ class Report:
 
 
 def markdown(table: Table, notes: list[str]) -> str:
-    return table.markdown() + ("\n" if notes else "") + "".join(f"- {note}\n" for note in notes)
+    return (
+        table.markdown()
+        + ("\n" if notes else "")
+        + "".join(f"- {as_text(note)}\n" for note in notes)
+    )

@@ -13,22 +13,25 @@ namespace {
 
 /// Real configs are three deep. The limit also ends a YAML alias that refers to itself.
 constexpr int kDeepest = 6;
+constexpr int64_t kMostValues = 1'000'000;
 
 void check_depth(int depth, const std::string& origin) {
   if (depth > kDeepest) throw InputError("{}: nested over {} levels deep", origin, kDeepest);
 }
 
-Json from_yaml(const YAML::Node& node, const std::string& origin, int depth = 0) {
+/// `values` counts them, because a few aliases can stand for billions.
+Json from_yaml(const YAML::Node& node, const std::string& origin, int64_t& values, int depth = 0) {
   check_depth(depth, origin);
+  if (++values > kMostValues) throw InputError("{}: holds over {} values", origin, kMostValues);
   if (node.IsScalar()) return node.Scalar();
   Json value = node.IsSequence() ? Json::array() : Json();
   for (const auto& item : node) {
     if (node.IsSequence()) {
-      value.push_back(from_yaml(item, origin, depth + 1));
+      value.push_back(from_yaml(item, origin, values, depth + 1));
     } else if (const std::string name = item.first.Scalar(); value.contains(name)) {
       throw InputError("{}:{}: \"{}\" is given twice", origin, item.first.Mark().line + 1, name);
     } else {
-      value[name] = from_yaml(item.second, origin, depth + 1);
+      value[name] = from_yaml(item.second, origin, values, depth + 1);
     }
   }
   return value;
@@ -36,7 +39,8 @@ Json from_yaml(const YAML::Node& node, const std::string& origin, int depth = 0)
 
 Json parse_yaml(const std::string& text, const std::string& origin) {
   try {
-    return from_yaml(YAML::Load(text), origin);
+    int64_t values = 0;
+    return from_yaml(YAML::Load(text), origin, values);
   } catch (const YAML::Exception& error) {
     throw InputError("{}:{}: not valid YAML: {}", origin, error.mark.line + 1, error.msg);
   }

@@ -21,6 +21,7 @@ constexpr std::array<Family, 4> kFamilies{{{"llama", 2048, 0, 0},
                                            {"mistral", 131072, 8, 0},
                                            {"qwen2", 32768, 32, 0},
                                            {"qwen3", 32768, 32, 128}}};
+constexpr int64_t kMostOfAKind = 1024;
 constexpr int64_t kUsualSlidingWindow = 4096;
 
 }  // namespace
@@ -59,6 +60,12 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   model.tied_embeddings = fields.get("tie_word_embeddings", false);
   model.qkv_bias = type == "qwen2";
   model.qk_norm = type == "qwen3";
+  // Memory and 64-bit sizes hold within these, whatever the other sizes are.
+  for (const auto& [key, count] : {std::pair("num_hidden_layers", model.blocks),
+                                   {"num_attention_heads", model.heads},
+                                   {"head_dim", model.head_dim}}) {
+    if (count > kMostOfAKind) fields.refuse(key, fmt::format("at most {}", kMostOfAKind));
+  }
   if (model.heads % model.kv_heads != 0) {
     fields.refuse("num_key_value_heads", "a divisor of num_attention_heads");
   }

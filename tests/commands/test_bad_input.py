@@ -7,7 +7,7 @@ import shutil
 import pytest
 from safetensors.torch import load_file, save_file
 
-from support.runs import assert_refused, edit_json, run_endprompt
+from support.runs import CAPPED, assert_refused, edit_json, run_endprompt
 
 WEIGHTS = "model.safetensors"
 
@@ -15,7 +15,7 @@ WEIGHTS = "model.safetensors"
 @pytest.fixture
 def refused(run, tmp_path):
     def check(*phrases, **settings):
-        result = run.train(status=2, data__cache_dir=tmp_path / "cache", **settings)
+        result = run.train(status=2, prefix=CAPPED, data__cache_dir=tmp_path / "cache", **settings)
         assert_refused(result, *phrases)
         assert len(result.stderr.splitlines()) == 1
         assert not run.folder.exists()
@@ -66,6 +66,7 @@ def test_pickled_weights_and_an_index_that_leaves_the_folder(model, refused):
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2}}, "dynamic"),
         ({"hidden_size": ...}, "hidden_size"),
         ({"num_attention_heads": 0}, "num_attention_heads"),
+        ({"num_hidden_layers": 2**24}, "at most 1024"),
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
         ({"attention_bias": True}, "attention_bias"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
@@ -103,6 +104,16 @@ def test_broken_rows(line, cause, refused, tmp_path):
 def test_empty_corpus(contents, refused, tmp_path):
     (tmp_path / "none.jsonl").write_text(contents)
     refused("none.jsonl", "empty", data__files=tmp_path / "none.jsonl")
+
+
+def test_sizes_past_the_limits(model, refused):
+    refused("context.target_length", "16777216", context__target_length=2**40)
+    lists = [f"&{name} [{f'*{inner}, ' * 200}]" for inner, name in ("ab", "bc", "cd", "de")]
+    refused("data.files", "over 1000000 values", data__files=f"[&a x, {', '.join(lists)}]")
+    with (model / WEIGHTS).open("r+b") as file:
+        file.write((2**33).to_bytes(8, "little"))
+        file.truncate(2**34)  # Sparse.
+    refused(model / WEIGHTS, "not a safetensors file", model=model)
 
 
 def test_settings_that_cannot_work(refused, tmp_path):

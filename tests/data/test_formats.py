@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 
-from support.runs import PROSE, assert_refused, run_endprompt, write_lines
+from support.runs import CAPPED, PROSE, assert_refused, run_endprompt, write_lines
 
 # Several pieces' worth, with all that could mislead a search for the end of a row.
 TEXTS = [
@@ -140,9 +140,8 @@ def test_a_broken_array(refusal):
 def test_an_endless_row_is_refused_under_a_memory_cap(name, start, filler, cause, run, tmp_path):
     block = zstandard.compress(filler * (2**24 // len(filler)))
     bomb = saved(tmp_path / name, zstandard.compress(start) + block * 1024)  # 16 GiB.
-    capped = ["prlimit", f"--data={2**31}"]
     assert_refused(
-        run_endprompt("inspect", *run.arguments(data__files=bomb), status=2, prefix=capped),
+        run_endprompt("inspect", *run.arguments(data__files=bomb), status=2, prefix=CAPPED),
         f"{bomb}:1:",
         cause,
     )

@@ -96,3 +96,11 @@ def test_compares_nvidias_predictions_with_the_paper(ruler, write_rows, tmp_path
     assert table[3][0] == "paper: EndPrompt"
     assert "2 of the 13 tasks" in compared.out
     assert (tmp_path / "both/results.png").exists()
+
+
+def test_a_runs_name_stays_text(ruler, write_rows, tmp_path):
+    run = tmp_path / "a|<b>$\\x$"
+    write_rows(run / "4096/pred/vt.jsonl", [{"pred": "a", "outputs": ["a"], "length": 4096}])
+    compared = ruler("compare", run, "--out", tmp_path / "out")
+    assert compared.out.count(r"a\|\<b\>\$\\x\$") == 3  # Its row, and two notes.
+    assert (tmp_path / "out/results.png").exists()

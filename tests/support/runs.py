@@ -16,8 +16,8 @@ ROOT = Path(__file__).parents[2]
 BINARY = ROOT / "build/bin/endprompt"
 DEVICE = os.environ.get("ENDPROMPT_TEST_DEVICE", "cpu")  # For the tests marked any_device.
 PROSE = "\n".join(text for _, text in sorted(topics.items()))[:200_000]
-
-
+# A prefix that limits memory. Each thread counts toward that, so there are few.
+CAPPED = ["env", "OMP_NUM_THREADS=2", "prlimit", f"--data={2**31}"]
 ON_DEVICE = ["--device", DEVICE, "--precision", "fp32"]
 
 
