@@ -15,7 +15,7 @@ namespace endprompt {
 bool logs_to_terminal() { return ::isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"; }
 
 ProgressLine::~ProgressLine() {
-  if (drawn_) std::fputs(kEraseLine.data(), stderr);
+  if (drawn_) std::fwrite(kEraseLine.data(), 1, kEraseLine.size(), stderr);
 }
 
 void ProgressLine::show(double done, std::string_view text) {

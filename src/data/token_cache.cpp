@@ -49,7 +49,7 @@ std::optional<Json> current_footer(const fs::path& path, const std::string& stam
   if (footer_size <= 0 || footer_size > std::min<int64_t>(footer_end, 4096)) return std::nullopt;
   std::string text(footer_size, '\0');
   file.read_at(footer_end - footer_size, std::as_writable_bytes(std::span(text)));
-  const Json footer = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  Json footer = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!footer.is_object() || footer.value("stamp", "") != stamp) return std::nullopt;
   if (footer.value("tokens", int64_t{-1}) * int64_t{sizeof(TokenId)} != footer_end - footer_size)
     return std::nullopt;

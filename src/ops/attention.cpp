@@ -71,7 +71,7 @@ Attended in_parts(const Qkv& inputs, int dim, const std::vector<int64_t>& bounds
     part(output, i).copy_(parts.back().output);
   }
   return {output, [=](const Tensor& gradient) {
-            const Qkv result{like(inputs.q), like(inputs.k), like(inputs.v)};
+            Qkv result{like(inputs.q), like(inputs.k), like(inputs.v)};
             for (size_t i = 0; i < parts.size(); ++i) {
               const Qkv own = parts[i].backward(part(gradient, i));
               for (const auto x : {&Qkv::q, &Qkv::k, &Qkv::v}) part(result.*x, i).copy_(own.*x);

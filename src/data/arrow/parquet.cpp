@@ -37,7 +37,7 @@ struct Cell {
 
   template <typename Column>
   arrow::Status Visit(const Column& column) {  // NOLINT(readability-identifier-naming): Arrow's.
-    using Type = typename Column::TypeClass;
+    using Type = Column::TypeClass;
     if constexpr (arrow::is_base_binary_type<Type>() || arrow::is_binary_view_like_type<Type>()) {
       value = column.GetView(row);
     } else if constexpr (arrow::is_integer_type<Type>() || arrow::is_boolean_type<Type>()) {
