@@ -45,8 +45,8 @@ def test_table_json_and_heat_map(tiny_model, tmp_path):
     report = json.loads((tmp_path / "eval.json").read_text())
     assert report["depths"] == [0, 0.5, 1]
     assert report["short_loss"] is None
-    cells = ElementTree.parse(tmp_path / "eval.svg").findall("{*}rect[@stroke]")
-    assert len(cells) == 6
+    cells = ElementTree.parse(tmp_path / "eval.svg").findall("{*}rect")
+    assert len([cell for cell in cells if cell.get("fill") != "white"]) == 6
     assert_refused(run_endprompt("eval", tiny_model, "--lengths", "8", status=2), "too short")
     assert_refused(run_endprompt("eval", tiny_model, "--lengths", "4q", status=2), "--lengths")
 
