@@ -41,7 +41,7 @@ void require_utf8(std::string_view text, std::string_view origin, int64_t first_
 }
 
 bool is_blank(std::string_view line) {
-  return line.find_first_not_of(" \t\r",
+  return line.find_first_not_of(" \t\r\n",
                                 line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0) ==
          std::string_view::npos;
 }

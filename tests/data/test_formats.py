@@ -35,7 +35,7 @@ FORMS = {
     "members.JSON.GZ": in_members(gzip.compress, b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n")),
     "a.jsonl.zst": zstandard.compress(LINES),
     "frames.jsonl.zst": in_members(zstandard.compress, LINES),
-    "array.json": b"\xef\xbb\xbf\r\n" + ARRAY.replace(b"\n", b"\r\n"),
+    "array.json": b"\xef\xbb\xbf\r\n" + (ARRAY + b"\n\n").replace(b"\n", b"\r\n"),
     "one line.json.gz": gzip.compress(json.dumps(ROWS).encode()),
     "a.parquet": parquet(pa.Table.from_pylist(ROWS)),
     "large.PARQUET": parquet(
