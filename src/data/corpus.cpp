@@ -21,11 +21,13 @@ constexpr int64_t kFewestFilesInAWave = 4;
 constexpr int64_t kFewestSamplesInAWave = 1024;
 constexpr int64_t kPartsPerDoubling = 8;
 
-/// The first index in [0, end) at which `count(index + 1)`, which never falls, exceeds `n`.
+/// The first index in [0, end) at which `count(index + 1)`, which never falls, exceeds `n`, or else
+/// `end`.
 template <typename Count>
 int64_t nth(int64_t n, int64_t end, Count count) {
-  return *std::ranges::partition_point(std::views::iota(int64_t{0}, end),
-                                       [&](int64_t index) { return count(index + 1) <= n; });
+  const auto indices = std::views::iota(int64_t{0}, end);
+  const auto within = [&](int64_t index) { return count(index + 1) <= n; };
+  return static_cast<int64_t>(std::ranges::partition_point(indices, within) - indices.begin());
 }
 
 }  // namespace
