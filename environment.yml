@@ -1,22 +1,24 @@
-# In place of the system packages, for a machine without root: scripts/setup.sh --conda
+# In place of the system's compiler and packages, where those are too old or there is no root.
 channels: [conda-forge, nodefaults]
 dependencies:
   - ccache
-  - cli11
-  - fmt=10
+  - cli11>=2.7
   - gmock
   - gtest
-  - gxx=13  # One that nvcc 12 and 13 both take.
-  - libsentencepiece
+  - gxx=16
+  - libsentencepiece>=0.2
   - libutf8proc
   - ninja
   - nlohmann_json
   - pcre2
   - pkg-config
-  - python=3.12
-  - spdlog>=1.12  # Older builds bundle another fmt.
+  - python=3.14
+  - spdlog>=1.17
   - sysroot_linux-64=2.28  # The torch wheel's glibc.
   - xxhash
   - yaml-cpp
   - zlib
   - zstd
+  # The tests watch processes and memory.
+  - procps-ng
+  - time

@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include <format>
 #include <iostream>
 #include <map>
 #include <memory>
@@ -26,7 +27,7 @@ std::pair<CLI::App*, Options*> add(CLI::App& app, const char* name, const char* 
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand(name, help);
   command->option_defaults()->always_capture_default();
-  command->footer(fmt::format("Example:\n  endprompt {} {}", name, example));
+  command->footer(std::format("Example:\n  endprompt {} {}", name, example));
   command->callback([options, run] { run(*options); });
   return {command, options.get()};
 }
@@ -171,6 +172,9 @@ void add_generate(CLI::App& app) {
   command
       ->add_option("--batch-size", options->batch_size, "The most sequences that decode together")
       ->check(CLI::Range(1, 4096));
+  command->add_option(
+      "--window", options->window,
+      "Allow this many tokens, as 32k, and not the model's window; RoPE is unchanged");
 }
 
 void add_eval(CLI::App& app) {

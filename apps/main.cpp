@@ -1,4 +1,7 @@
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <format>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -7,6 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "commands.h"
+#include "endprompt/base/driver.h"
 #include "endprompt/base/error.h"
 #include "endprompt/base/progress.h"
 #include "endprompt/version.h"
@@ -28,7 +32,7 @@ class Severity : public spdlog::custom_flag_formatter {
 
 void log_to_stderr() {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<Severity>('*').set_pattern(fmt::format(
+  formatter->add_flag<Severity>('*').set_pattern(std::format(
       "{}%*%v", endprompt::logs_to_terminal() ? endprompt::ProgressLine::kEraseLine : ""));
   spdlog::set_default_logger(spdlog::stderr_logger_mt("endprompt"));
   spdlog::set_formatter(std::move(formatter));
@@ -57,9 +61,8 @@ int run(int argc, char** argv) {
   return exit_code;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) try {
+int exit_code_of_run(int argc, char** argv) try {
+  endprompt::restart_for_forward_compatibility(argv);
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
   std::ios::sync_with_stdio(false);
   log_to_stderr();
@@ -67,4 +70,13 @@ int main(int argc, char** argv) try {
 } catch (const std::exception& error) {
   spdlog::error(endprompt::first_line_of(error));
   return endprompt::exit_code_of(error);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const int code = exit_code_of_run(argc, argv);
+  std::cout.flush();
+  std::fflush(nullptr);
+  std::quick_exit(code);  // LibTorch would take a tenth of a second to unregister its operators.
 }

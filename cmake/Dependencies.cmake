@@ -7,7 +7,6 @@ if(CCACHE)
 endif()
 
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(spdlog REQUIRED)
@@ -20,6 +19,8 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+set(system_libraries spdlog::spdlog PkgConfig::pcre2 PkgConfig::sentencepiece PkgConfig::utf8proc
+                     PkgConfig::xxhash PkgConfig::yaml PkgConfig::zlib PkgConfig::zstd)
 
 if(ENDPROMPT_TESTS)
   find_package(GTest REQUIRED)

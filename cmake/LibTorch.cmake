@@ -3,22 +3,22 @@
 # The libraries are imported by hand because find_package(Torch) on a CUDA wheel demands nvcc and
 # discards CMAKE_CUDA_ARCHITECTURES.
 
-if(SKBUILD)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c
-            "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
-    OUTPUT_VARIABLE wheel_torch OUTPUT_STRIP_TRAILING_WHITESPACE)
-else()
-  file(GLOB wheel_torch ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/torch)
-endif()
+set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Python, with torch and pip")
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+  OUTPUT_VARIABLE wheel_torch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 set(TORCH_ROOT "${wheel_torch}" CACHE PATH "LibTorch: the folder that holds include/ATen and lib/")
 if(NOT EXISTS ${TORCH_ROOT}/lib/libtorch_cpu.so)
   message(FATAL_ERROR "No LibTorch in '${TORCH_ROOT}': run scripts/setup.sh, or set TORCH_ROOT")
 endif()
+cmake_path(GET TORCH_ROOT PARENT_PATH site_packages)
+set(PYARROW_ROOT ${site_packages}/pyarrow CACHE PATH "The pyarrow package: libparquet and include/")
+set(wheel_folders ${TORCH_ROOT}/lib ${PYARROW_ROOT})
 
 # LibTorch bundles an fmt that spdlog does not compile against. A folder that holds only the
 # system's fmt comes first on the include path, so that every file sees the same one.
-find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/format.h REQUIRED)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/system_fmt)
 file(CREATE_LINK ${FMT_INCLUDE_DIR}/fmt ${PROJECT_BINARY_DIR}/system_fmt/fmt SYMBOLIC)
 

@@ -1,4 +1,3 @@
 include(CMakeFindDependencyMacro)
-find_dependency(fmt)
 find_dependency(nlohmann_json)
 include(${CMAKE_CURRENT_LIST_DIR}/targets.cmake)

@@ -2,7 +2,7 @@
 model: HuggingFaceTB/SmolLM2-135M
 output: runs/quickstart
 data:
-  files: [/usr/share/common-licenses]
+  files: [LICENSE, README.md, docs/*.md]  # Text that every checkout has.
   sequence_length: 512
 context:
   target_length: 64k

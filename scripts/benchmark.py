@@ -11,8 +11,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from statistics import median
 
-from bench.contests import Contest, Figures, open_bench
-from random_model import SHAPES
+from endprompt_tools.bench.contests import Contest, Figures, open_bench
+from endprompt_tools.random_models import SHAPES
 
 
 def short(value: float) -> str:

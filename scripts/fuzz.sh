@@ -11,11 +11,10 @@ seconds=${1:-60}
 files=("${@:2}")
 ((${#files[@]})) || files=(model.safetensors tokenizer.json config.json train.json train.yaml rows.json)
 
+scripts/setup.sh
 apt_install "clang-$llvm" "libclang-rt-$llvm-dev" "libomp-$llvm-dev"
-cmake -S . -B build-fuzz -G Ninja -DENDPROMPT_CUDA=OFF -DCMAKE_BUILD_TYPE=None \
-  -DCMAKE_CXX_COMPILER="clang++-$llvm" \
-  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' >&2
-cmake --build build-fuzz --parallel "$(nproc)" --target fuzz >&2
+CXX=clang++-$llvm CXXFLAGS=--gcc-install-dir=$(gcc_folder) cmake --preset fuzz >&2
+build build-fuzz fuzz
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

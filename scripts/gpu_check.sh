@@ -22,11 +22,10 @@ all=(doctor operators suite sanitizer collectives gloo lifecycle memory train_sp
 ((${#parts[@]})) || parts=("${all[@]}")
 
 # A bundle brings its small libraries and pytest, and finds LibTorch and CUDA in the node's Python.
-if [[ -d lib ]]; then
-  packages=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)')
-  packages=${packages%/torch/__init__.py}
-  LD_LIBRARY_PATH=$(printf '%s:' "$PWD/lib" "$packages"/torch/lib "$packages"/nvidia/*/lib)${LD_LIBRARY_PATH-}
-  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH%:} PYTHONPATH=$PWD/python
+if [[ -d sanitizer ]]; then
+  torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)')
+  ln -sfn "${torch%/torch/__init__.py}" site-packages
+  export PYTHONPATH=$PWD/python
   PATH=$PWD/sanitizer:$PATH
 fi
 export ENDPROMPT_TEST_DEVICE=$device HF_HUB_OFFLINE=1
@@ -43,7 +42,7 @@ run_part() {
   case $1 in
   doctor) command=(build/bin/endprompt doctor) ;;
   operators) command=(build/bin/ops_test "--gtest_filter=*/${device}_*") ;;
-  suite) command=("${tests[@]}" tests/model tests/train/test_{steps,methods,lora}.py tests/infer) ;;
+  suite) command=("${tests[@]}" tests/model tests/train/test_{steps,methods,lora}.py tests/{infer,eval}) ;;
   sanitizer)
     [[ $device == cuda ]] || { echo "it needs a GPU" && return $skipped; }
     command -v compute-sanitizer || { echo "compute-sanitizer is not on PATH" && return $skipped; }
@@ -51,7 +50,7 @@ run_part() {
     command=(env PYTORCH_NO_CUDA_MEMORY_CACHING=1 bash -ec 'for tool in memcheck racecheck synccheck; do
       compute-sanitizer --tool $tool --error-exitcode 1 --kernel-name kns=run_rows \
         --target-processes application-only \
-        build/bin/ops_test --gtest_filter="*Twins/cuda_*"; done')
+        build/bin/ops_test --gtest_filter="*References/cuda_*"; done')
     ;;
   collectives) command=("${tests[@]}" "$backends" -k 'one_rank or every_gpu') ;;
   gloo) command=("${tests[@]}" "$backends" -k two_sharing) ;;

@@ -23,4 +23,4 @@ shellcheck --external-sources scripts/*.sh scripts/*.sbatch .ci/run
 
 # clang cannot read nvcc's command line; nvcc compiles the .cu file with warnings as errors.
 say "clang-tidy"
-"run-clang-tidy-$llvm" -quiet -p build -j "$(nproc)" '\.cpp$'
+"run-clang-tidy-$llvm" -quiet -extra-arg="--gcc-install-dir=$(gcc_folder)" -p build -j "$(nproc)" '\.(cpp|cxx)$'

@@ -3,8 +3,8 @@
 
 import sys
 
-from evaluation.driver import Benchmark, main
-from evaluation.longbench import data, plan, scoring
+from endprompt_tools.evaluation.driver import Benchmark, main
+from endprompt_tools.evaluation.longbench import data, plan, scoring
 
 LONGBENCH = Benchmark(
     name=scoring.NAME,
@@ -13,6 +13,7 @@ LONGBENCH = Benchmark(
     add_score_arguments=scoring.add_score_arguments,
     plan=plan.plan,
     score=scoring.score,
+    compare=scoring.compare,
     paper_rows={
         "EndPrompt": {"mean": 38.30},
         "LCEG": {"mean": 36.61},

@@ -7,7 +7,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from random_model import SHAPES
+from endprompt_tools.random_models import SHAPES
 
 ROOT = Path(__file__).parents[1]
 COLUMNS = "model, GPUs, state, parameters, micro-batch, recomputed, reduced every, memory, sent"

@@ -24,7 +24,7 @@ done
 if [[ -z $model ]]; then
   say "the Hugging Face hub cannot be reached: using a small generated model with random weights"
   model=$run-base
-  python scripts/random_model.py "$model" --text /usr/share/common-licenses/GPL-3
+  python scripts/random_model.py "$model" --text LICENSE
 fi
 
 say "training $model"

@@ -7,7 +7,7 @@ fp8:   fp8 products against bf16, at 1e-3.
 
 import argparse
 
-from bench.contests import open_bench
+from endprompt_tools.bench.contests import open_bench
 
 
 def main() -> None:

@@ -3,8 +3,8 @@
 
 import sys
 
-from evaluation.driver import Benchmark, main
-from evaluation.ruler import materials, plan, scoring
+from endprompt_tools.evaluation.driver import Benchmark, main
+from endprompt_tools.evaluation.ruler import materials, plan, scoring
 
 RULER = Benchmark(
     name=scoring.NAME,
@@ -12,6 +12,7 @@ RULER = Benchmark(
     add_run_arguments=plan.add_run_arguments,
     plan=plan.plan,
     score=scoring.score,
+    compare=scoring.compare,
     paper_rows={
         method: dict(zip(("mean", "4K", "8K", "16K", "32K", "64K"), scores, strict=False))
         for method, scores in {

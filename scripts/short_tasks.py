@@ -1,21 +1,24 @@
 #!/usr/bin/env -S sh -c 'exec "$(dirname "$0")/../.venv/bin/python" -X utf8 "$0" "$@"'
-"""Runs MMLU, GSM8K, HellaSwag and HumanEval on an exported model, through lm-eval."""
+"""Runs MMLU, GSM8K, HellaSwag and HumanEval on a model, through lm-eval."""
 
 import json
 import os
 import subprocess
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from evaluation.arguments import Parser, positive, some_of
-from evaluation.files import read_json, write_json
-from evaluation.model import local_folder
-from evaluation.process import Failure, InputError, exit_code_of, log
-from evaluation.report import Scores, Table, mean
+from endprompt_tools.evaluation.arguments import Parser, positive, some_of
+from endprompt_tools.evaluation.files import read_json, write_json
+from endprompt_tools.evaluation.local import find_endprompt
+from endprompt_tools.evaluation.model import is_checkpoint, local_folder
+from endprompt_tools.evaluation.process import Failure, InputError, exit_code_of, log
+from endprompt_tools.evaluation.report import Scores, Table, mean
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,20 @@ def _chosen(options: Namespace) -> list[str]:
     return options.tasks or allowed
 
 
+@contextmanager
+def _loadable(model: str, out: Path) -> Iterator[str]:
+    """The model as transformers can read it: a checkpoint is exported for the time being."""
+    if not is_checkpoint(Path(model)):
+        yield model
+        return
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".export-", dir=out) as scratch:
+        command = [find_endprompt(None), "export", model, "--out", f"{scratch}/model"]
+        if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+            raise Failure(f"{model} cannot be exported, for the reason above")
+        yield f"{scratch}/model"
+
+
 def _evaluate(name: str, model: str, options: Namespace) -> float:
     task, folder = TASKS[name], options.out / name
     command = [sys.executable, "-m", "lm_eval", "--model", "hf", "--tasks", name]
@@ -86,16 +103,17 @@ def _run(arguments: Sequence[str]) -> None:
         )
 
     scores: Scores = dict.fromkeys(names)
-    for name in names:
-        scores[name] = _evaluate(name, model, options)
-        # Written after each task, so that a later failure loses nothing.
-        results = {
-            "tasks": scores,
-            "mean": mean(scores.values()),
-            "model": model,
-            "samples": options.samples,
-        }
-        write_json(options.out / "results.json", results)
+    with _loadable(model, options.out) as loadable:
+        for name in names:
+            scores[name] = _evaluate(name, loadable, options)
+            # Written after each task, so that a later failure loses nothing.
+            results = {
+                "tasks": scores,
+                "mean": mean(scores.values()),
+                "model": model,
+                "samples": options.samples,
+            }
+            write_json(options.out / "results.json", results)
     rows = {name: {"score": score} for name, score in scores.items()}
     table = Table("task", ["score"], rows | {"mean": {"score": mean(scores.values())}})
     print(json.dumps(results, indent=2) if options.json else table.markdown().rstrip())

@@ -12,13 +12,13 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from evaluation.local import find_endprompt
-from evaluation.process import exit_code_of
-from recipes import material, report
-from recipes.lab import Lab, Recipe, Scores
-from recipes.search import search
-from recipes.sizes import SIZES
-from recipes.tasks import CHANCE
+from endprompt_tools.evaluation.local import find_endprompt
+from endprompt_tools.evaluation.process import exit_code_of
+from endprompt_tools.study import material, report
+from endprompt_tools.study.lab import Lab, Recipe, Scores
+from endprompt_tools.study.search import search
+from endprompt_tools.study.sizes import SIZES
+from endprompt_tools.study.tasks import CHANCE
 
 PLANS = ("short", "endprompt", "tail", "pose", "endprompt_pose", "recall", "full")
 METHODS: dict[str, Recipe] = {f"`{plan}`": {"context.method": plan} for plan in PLANS} | {

@@ -2,13 +2,16 @@ import json
 import os
 from pathlib import Path
 
+# Before OpenMP loads: with several workers, a thread that spins takes another test's core.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 import pytest
 from huggingface_hub import snapshot_download
 from huggingface_hub.constants import HF_HOME
 
 pytest.register_assert_rewrite("support")
 
-from random_model import save_random_model  # noqa: E402
+from endprompt_tools.random_models import save_random_model  # noqa: E402
 from support.runs import BINARY, PROSE, Run, run_endprompt  # noqa: E402
 
 

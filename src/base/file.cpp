@@ -2,10 +2,12 @@
 
 #include <cerrno>
 #include <cstring>
+#include <format>
 #include <system_error>
 #include <utility>
 
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -20,7 +22,7 @@ namespace {
 [[noreturn]] void fail(const fs::path& path, std::string_view action) {
   const int cause = errno;
   throw std::system_error(cause, std::generic_category(),
-                          fmt::format("{}: cannot {}", path.string(), action));
+                          std::format("{}: cannot {}", path.string(), action));
 }
 
 int open_descriptor(const fs::path& path, int flags) {
@@ -32,7 +34,7 @@ int open_descriptor(const fs::path& path, int flags) {
 
 /// The hidden sibling in which `path` is prepared.
 fs::path beside(const fs::path& path, std::string_view suffix) {
-  return path.parent_path() / fmt::format(".{}.{}", path.filename().string(), suffix);
+  return path.parent_path() / std::format(".{}.{}", path.filename().string(), suffix);
 }
 
 void rename_durably(const fs::path& from, const fs::path& to) {
@@ -145,6 +147,14 @@ MappedFile::~MappedFile() {
 void MappedFile::release_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
 
 std::string extension_of(const fs::path& path) { return lower_case(path.extension()); }
+
+std::vector<fs::path> glob_paths(const fs::path& pattern) {
+  glob_t found{};
+  ::glob(pattern.c_str(), 0, nullptr, &found);
+  std::vector<fs::path> paths(std::from_range, std::span(found.gl_pathv, found.gl_pathc));
+  ::globfree(&found);
+  return paths;
+}
 
 std::string read_file(const fs::path& path) {
   if (fs::is_directory(path)) throw InputError("{}: is a folder, not a file", path.string());

@@ -1,9 +1,9 @@
 #include "endprompt/base/hash.h"
 
 #include <algorithm>
+#include <format>
 #include <vector>
 
-#include <fmt/core.h>
 #include <xxhash.h>
 
 #include "endprompt/base/file.h"
@@ -31,7 +31,7 @@ Hasher& Hasher::add_file(const fs::path& path) {
 }
 
 std::string Hasher::digest() const {
-  return fmt::format("{:016x}", XXH3_64bits_digest(state_.get()));
+  return std::format("{:016x}", XXH3_64bits_digest(state_.get()));
 }
 
 }  // namespace endprompt

@@ -1,5 +1,6 @@
 #include "endprompt/base/json.h"
 
+#include <format>
 #include <regex>
 
 #include "endprompt/base/file.h"
@@ -50,7 +51,7 @@ void write_json(const fs::path& path, const Json& value) { write_file(path, valu
 std::string excerpt(const Json& value) {
   constexpr size_t kLongest = 60;
   for (const Json& item : value) {
-    if (item.is_structured()) return fmt::format("a nested {}", value.type_name());
+    if (item.is_structured()) return std::format("a nested {}", value.type_name());
   }
   const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";

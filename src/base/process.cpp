@@ -4,10 +4,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <format>
 #include <system_error>
 
+#include <dlfcn.h>
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -32,6 +33,13 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
   return pointers;
 }
 
+void* load_function(const char* module, const char* name) {
+  void* library = ::dlopen(module, RTLD_NOW);
+  void* function = library != nullptr ? ::dlsym(library, name) : nullptr;
+  if (function == nullptr) throw std::runtime_error(::dlerror());
+  return function;
+}
+
 ProgramResult run_program(std::vector<std::string> arguments) {
   const std::vector<char*> argv = c_strings(arguments);
   std::array<int, 2> pipe{};
@@ -51,7 +59,7 @@ ProgramResult run_program(std::vector<std::string> arguments) {
     result.output.append(buffer.data(), count);
   }
   ::close(reader);
-  if (error != 0) return {false, fmt::format("cannot run {}: {}", argv[0], std::strerror(error))};
+  if (error != 0) return {false, std::format("cannot run {}: {}", argv[0], std::strerror(error))};
   int status = 0;
   result.succeeded = ::waitpid(child, &status, 0) == child && status == 0;
   return result;

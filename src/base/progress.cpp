@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <format>
+#include <print>
 #include <string>
 
 #include <spdlog/spdlog.h>
@@ -27,11 +29,11 @@ void ProgressLine::show(double done, std::string_view text) {
   }
   due_ = Clock::now() + std::chrono::milliseconds(100);
   const std::string filled(static_cast<size_t>(std::clamp(done, 0.0, 1.0) * kCells), '#');
-  std::string line = fmt::format("[{:-<{}}] {}", filled, kCells, text);
+  std::string line = std::format("[{:-<{}}] {}", filled, kCells, text);
   if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     line = line.substr(0, size.ws_col - 1);  // A line that wraps cannot be redrawn.
   }
-  fmt::print(stderr, "{}{}\r", kEraseLine, line);
+  std::print(stderr, "{}{}\r", kEraseLine, line);
   drawn_ = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -60,15 +61,15 @@ std::string nearest(std::string_view word, std::span<const std::string> candidat
 
 std::string format_bytes(int64_t bytes) {
   const double mebibytes = std::ldexp(static_cast<double>(bytes), -20);
-  if (mebibytes >= 1024) return fmt::format("{:.1f} GiB", mebibytes / 1024);
-  return fmt::format("{:.{}f} MiB", mebibytes, mebibytes < 10 ? 1 : 0);
+  if (mebibytes >= 1024) return std::format("{:.1f} GiB", mebibytes / 1024);
+  return std::format("{:.{}f} MiB", mebibytes, mebibytes < 10 ? 1 : 0);
 }
 
 std::string format_duration(double seconds) {
   const int64_t whole = std::llround(seconds);
-  if (whole < 60) return fmt::format("{}s", whole);
-  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
-  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
+  if (whole < 60) return std::format("{}s", whole);
+  if (whole < 3600) return std::format("{}m{:02}s", whole / 60, whole % 60);
+  return std::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
 }  // namespace endprompt

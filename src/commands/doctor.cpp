@@ -1,5 +1,6 @@
+#include <ostream>
+
 #include <ATen/Context.h>
-#include <fmt/ostream.h>
 #include <torch/version.h>
 
 #include "endprompt/commands/commands.h"
@@ -14,12 +15,12 @@ bool check_operators(c10::Device device, std::ostream& out) {
   bool sound = true;
   for (const Precision precision : {Precision::kFp32, Precision::kBf16, Precision::kFp8}) {
     if (!ops::supports(device, precision)) continue;
-    fmt::print(out, "\n{} in {}: error against the plain twin\n", device.str(), name_of(precision));
-    const auto round = ops::compare_with_twins(device, precision, ops::kCheckShapes[0]);
-    const auto odd = ops::compare_with_twins(device, precision, ops::kCheckShapes[1]);
+    std::print(out, "\n{} in {}: error against the reference\n", device.str(), name_of(precision));
+    const auto round = ops::compare_with_references(device, precision, ops::kCheckShapes[0]);
+    const auto odd = ops::compare_with_references(device, precision, ops::kCheckShapes[1]);
     for (size_t i = 0; i < round.size(); ++i) {
       const bool passed = round[i].passed() && odd[i].passed();
-      fmt::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n",
+      std::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n",
                  round[i].op, round[i].error, odd[i].error, round[i].tolerance,
                  passed ? "ok" : "FAILED");
       sound = sound && passed;
@@ -31,17 +32,18 @@ bool check_operators(c10::Device device, std::ostream& out) {
 }  // namespace
 
 bool doctor(std::ostream& out) {
-  const ops::GpuCensus gpus = ops::count_gpus();
-  fmt::print(out, "endprompt {}\nLibTorch {}\nCUDA kernels: {}\n", kVersion, TORCH_VERSION,
+  const ops::VisibleGpus gpus = ops::visible_gpus();
+  std::print(out, "endprompt {}\nLibTorch {}\nCUDA kernels: {}\n", kVersion, TORCH_VERSION,
              ops::describe_cuda_build());
   std::vector<c10::Device> devices{ops::open_device(DeviceKind::kCpu)};
   for (int index = 0; index < gpus.usable; ++index) devices.emplace_back(c10::kCUDA, index);
   for (const c10::Device device : devices)
-    fmt::print(out, "{}: {}\n", device.str(), ops::describe(device));
+    std::print(out, "{}: {}\n", device.str(), ops::describe(device));
   if (gpus.usable == 0) {
-    fmt::print(out, "cuda: {}\n", gpus.why_none);
+    std::print(out, "cuda: {}\n", gpus.why_none);
   } else {
-    fmt::print(out, "cuDNN {}\n", at::detail::getCUDAHooks().versionCuDNN());
+    ops::open_device(DeviceKind::kCuda);
+    std::print(out, "cuDNN {}\n", at::detail::getCUDAHooks().versionCuDNN());
   }
 
   bool sound = gpus.usable > 0 || !gpus.installed;

@@ -1,18 +1,21 @@
 #include <cmath>
+#include <format>
+#include <ostream>
 
-#include <fmt/ostream.h>
-
+#include "commands/preview.h"
 #include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
 #include "endprompt/hf/layout.h"
 #include "endprompt/ops/device.h"
-#include "endprompt/train/memory_plan.h"
-#include "endprompt/train/recipe.h"
+#include "endprompt/plan/execution.h"
+#include "endprompt/plan/open_dataset.h"
+#include "endprompt/store/stored_model.h"
 
 namespace endprompt {
 namespace {
 
-Hardware imagine(const Config& config, const Hypothesis& hypothesis) {
+/// This machine, as far as `hypothesis` does not say otherwise.
+Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis) {
   constexpr int kGpusPerNode = 8;
   const bool given = hypothesis.gpu_gibibytes.has_value();
   const int ranks = hypothesis.ranks ? *hypothesis.ranks : given ? 1 : default_ranks(config);
@@ -21,7 +24,9 @@ Hardware imagine(const Config& config, const Hypothesis& hypothesis) {
     return {DeviceKind::kCuda, ranks, per_node,
             std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30))};
   if (ops::choose_device(config.device) == DeviceKind::kCuda) {
-    return {DeviceKind::kCuda, ranks, per_node, ops::total_memory_bytes({c10::kCUDA, 0})};
+    const c10::Device first(c10::kCUDA, 0);
+    return {DeviceKind::kCuda, ranks, per_node, ops::total_memory_bytes(first),
+            ops::supports(first, Precision::kFp8)};
   }
   return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
 }
@@ -29,49 +34,54 @@ Hardware imagine(const Config& config, const Hypothesis& hypothesis) {
 }  // namespace
 
 int default_ranks(const Config& config) {
-  return config.device == DeviceKind::kCpu ? 1 : std::max(1, ops::count_gpus().usable);
+  return config.device == DeviceKind::kCpu ? 1 : std::max(1, ops::visible_gpus().usable);
 }
 
-void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out) {
+void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& out) {
   const StoredModel base(config.model);
-  const hf::Architecture model = extend(base.architecture(), config);
-  const Hardware hardware = imagine(config, hypothesis);
-  Planner planner(model, config, hardware);
-  planner.resolve(config);
-  const MemoryPlan plan = MemoryPlan::of(config.train);
-  const MemoryEstimate memory = planner.memory(plan);
-  const int64_t length = config.data.sequence_length.value();
+  const std::optional<RunRecord> stored = run_to_resume(config);
+  const RunSpec spec = resolve_run(config, base.architecture(), stored, default_cache_folder());
+  const Hardware hardware = hardware_to_plan_for(config, hypothesis);
+  const Execution execution = plan_execution(spec, config, hardware, stored);
+  if (execution.evaluation_left_out) spdlog::info(kEvaluationLeftOut);
+
+  const hf::Architecture& model = spec.extended;
+  const MemoryPlan& plan = execution.memory;
+  const MemoryEstimate& memory = execution.costs.memory;
+  const int64_t length = spec.data.sequence_length;
   const int64_t parameters = hf::parameter_count(hf::layout_of(model));
 
   const auto row = [&](std::string_view label, const std::string& text) {
-    fmt::print(out, "{:<14}{}\n", label, text);
+    std::print(out, "{:<14}{}\n", label, text);
   };
-  row("model", fmt::format("{} ({} parameters)", config.model, parameters));
-  row("window", fmt::format("{} -> {}", base.architecture().window, model.window));
+  row("model", std::format("{} ({} parameters)", config.model, parameters));
+  row("window", std::format("{} -> {}", base.architecture().window, model.window));
   row("rope", describe(model.rope));
-  row("batch", fmt::format("{} x {} tokens", config.train.batch_size, length));
+  row("batch", std::format("{} x {} tokens", spec.optimizer.batch_size, length));
   try {  // Only a budget in epochs needs the corpus, and a plan is still of use without it.
-    const Budget budget(config,
-                        config.train.epochs ? open_dataset(config, base).samples_per_epoch() : 0);
-    row("steps", std::to_string(budget.steps()));
-    row("tokens", std::to_string(budget.samples() * length));
+    const StepSchedule schedule =
+        spec.counts_epochs()
+            ? spec.schedule(open_dataset(spec, base.tokenizer()).samples_per_epoch())
+            : spec.schedule();
+    row("steps", std::to_string(schedule.steps()));
+    row("tokens", std::to_string(schedule.samples() * length));
   } catch (const InputError& error) {
-    row("steps", fmt::format("unknown, for a budget in epochs: {}", error.what()));
+    row("steps", std::format("unknown, for a budget in epochs: {}", error.what()));
   }
-  row("hardware", fmt::format("{} x {} with {}", hardware.ranks,
+  row("hardware", std::format("{} x {} with {}", hardware.ranks,
                               hardware.device == DeviceKind::kCuda ? "GPU" : "CPU",
                               format_bytes(hardware.memory_bytes)));
   row("plan", describe(plan, hardware.ranks));
-  row("memory", fmt::format("{} for each rank, estimated ({} bytes)", format_bytes(memory.total()),
+  row("memory", std::format("{} for each rank, estimated ({} bytes)", format_bytes(memory.total()),
                             memory.total()));
   row("  state", format_bytes(memory.state));
   row("  weights", format_bytes(memory.weights));
   row("  gradients", format_bytes(memory.gradients));
   row("  activations", format_bytes(memory.activations));
   row("  workspace", format_bytes(memory.workspace));
-  row("sent", format_bytes(planner.bytes_sent_per_step(plan)) + " by each rank in a step");
+  row("sent", format_bytes(execution.costs.bytes_sent_per_step) + " by each rank in a step");
   row("checkpoint",
-      fmt::format("{}, and up to {} at a time", format_bytes(planner.checkpoint_bytes(plan)),
+      std::format("{}, and up to {} at a time", format_bytes(execution.costs.checkpoint_bytes),
                   config.checkpoint.keep + 1));
 }
 

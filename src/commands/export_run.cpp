@@ -1,26 +1,26 @@
 #include <algorithm>
 #include <cstring>
+#include <format>
 
-#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
 #include "endprompt/commands/commands.h"
 #include "endprompt/data/position_plan.h"
 #include "endprompt/hf/export.h"
-#include "endprompt/train/run_record.h"
-#include "endprompt/train/stored_model.h"
+#include "endprompt/store/run_record.h"
+#include "endprompt/store/stored_model.h"
 
 namespace endprompt {
 namespace {
 
-constexpr const char* kCard = R"(---
+constexpr std::string_view kCard = R"(---
 library_name: transformers
-{base_model}tags:
+{}tags:
 - endprompt
 - long-context
 ---
 
-# A {window}-token extension
+# A {}-token extension
 
 Trained with endprompt, an implementation of [EndPrompt](https://arxiv.org/abs/2605.14589) and its
 relatives, by the method below. The base model's licence applies. The window is the one that was
@@ -28,12 +28,12 @@ trained toward; measure how much of it works before you rely on it.
 
 ## Recipe
 
-{recipe}
+{}
 ## Serve
 
 vLLM multiplies the window by a linear RoPE factor once more, so always give it the length:
 
-    {serve}
+    {}
 )";
 
 /// Quoted for a POSIX shell, unless it needs no quotes.
@@ -48,7 +48,7 @@ std::string shell_word(const std::string& word) {
 }
 
 std::string serve_command(const fs::path& folder, int64_t window) {
-  return fmt::format("vllm serve {} --max-model-len {}", shell_word(folder), window);
+  return std::format("vllm serve {} --max-model-len {}", shell_word(folder), window);
 }
 
 /// The card is meant to be published, so it names no path of the machine that trained the model.
@@ -64,7 +64,7 @@ std::string model_card(const Checkpoint& checkpoint, const hf::Architecture& mod
   // An indented block, with each value as JSON, so that nothing a user wrote is read as Markdown.
   std::string recipe;
   const auto row = [&](std::string_view name, const Json& value) {
-    recipe += fmt::format("    {:<28}{}\n", name, value.dump());
+    recipe += std::format("    {:<28}{}\n", name, value.dump());
   };
   row("base model", from_hub ? config.model + '@' + run.model_revision : last_name(config.model));
   row("rope", describe(model.rope));
@@ -94,10 +94,8 @@ std::string model_card(const Checkpoint& checkpoint, const hf::Architecture& mod
       if (applies && key.starts_with(prefix)) row(key, value);
     }
   }
-  return fmt::format(fmt::runtime(kCard),
-                     fmt::arg("base_model", from_hub ? "base_model: " + config.model + '\n' : ""),
-                     fmt::arg("window", model.window), fmt::arg("recipe", recipe),
-                     fmt::arg("serve", serve_command(last_name(destination), model.window)));
+  return std::format(kCard, from_hub ? "base_model: " + config.model + '\n' : "", model.window,
+                     recipe, serve_command(last_name(destination), model.window));
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
 #include <algorithm>
+#include <format>
+#include <ostream>
 
-#include <fmt/format.h>
-#include <fmt/ostream.h>
-
+#include "commands/preview.h"
+#include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
 #include "endprompt/data/coverage.h"
 #include "endprompt/model/rotary.h"
-#include "endprompt/train/recipe.h"
+#include "endprompt/plan/open_dataset.h"
+#include "endprompt/store/stored_model.h"
 
 namespace endprompt {
 namespace {
@@ -21,7 +23,8 @@ std::string show(const Tokenizer& tokenizer, std::span<const TokenId> tokens) {
   return quote(tokens.first(kEnd)) + " ... " + quote(tokens.last(kEnd));
 }
 
-/// A line for each run of consecutive positions with one loss weight.
+/// A line for each run of consecutive positions with one loss weight. The first token, which
+/// nothing predicts, goes with those after it.
 void print_segments(const Sample& sample, const Tokenizer& tokenizer, std::ostream& out) {
   const auto& positions = sample.position_ids;
   const auto& weights = sample.loss_weights;
@@ -30,42 +33,45 @@ void print_segments(const Sample& sample, const Tokenizer& tokenizer, std::ostre
                           (end == 1 || weights[end] == weights[end - 1]);) {
       ++end;
     }
-    fmt::print(out, "  positions {}..{}, weight {:g}: {}\n", positions[begin], positions[end - 1],
+    std::print(out, "  positions {}..{}, weight {:g}: {}\n", positions[begin], positions[end - 1],
                weights[end - 1],
                show(tokenizer, std::span(sample.input_ids).subspan(begin, end - begin)));
   }
 }
 
 void print_json(const Sample& sample, bool packed, std::ostream& out) {
-  fmt::print(out,
+  std::print(out,
              R"({{"input_ids":[{}],"position_ids":[{}],"loss_weights":[{}]{}}})"
              "\n",
-             fmt::join(sample.input_ids, ","), fmt::join(sample.position_ids, ","),
-             fmt::join(sample.loss_weights, ","),
-             packed ? fmt::format(R"(,"boundaries":[{}])", fmt::join(sample.boundaries, ",")) : "");
+             join(sample.input_ids, ","), join(sample.position_ids, ","),
+             join(sample.loss_weights, ","),
+             packed ? std::format(R"(,"boundaries":[{}])", join(sample.boundaries, ",")) : "");
 }
 
-Coverage coverage_of(const Config& config, const Dataset& dataset, const Budget& budget) {
+Coverage coverage_of(const RunSpec& spec, const Dataset& dataset, int64_t samples) {
   constexpr int64_t kMostTokens = int64_t{1} << 23;
   const int64_t length = dataset.settings().sequence_length;
-  Coverage coverage(config.context.target_length, {length, config.context.attention_groups});
-  const int64_t count = std::min({budget.samples(), ceil_div(kMostTokens, length), int64_t{4096}});
+  Coverage coverage(spec.extended.window, {length, spec.data.positions.attention_groups});
+  const int64_t count = std::min({samples, ceil_div(kMostTokens, length), int64_t{4096}});
   for (int64_t index = 0; index < count; ++index) coverage.add(dataset.sample(index));
   return coverage;
 }
 
-/// A score is a sum of sinusoids in distance, so by Bernstein's inequality its slope is at most the
-/// highest frequency times its largest magnitude.
 void print_gap(Range gap, const hf::Architecture& model, std::ostream& out) {
   // No token is predicted from the very last position, so one distance is always missing.
-  fmt::print(
+  std::print(
       out, "{}\n",
       gap.size() <= 1
           ? "no gap: every distance is trained"
-          : fmt::format("widest gap: distances {} to {} get none ({:.1f}% of the window)",
+          : std::format("widest gap: distances {} to {} get none ({:.1f}% of the window)",
                         gap.begin, gap.end - 1, 100 * double(gap.size()) / double(model.window)));
+}
+
+/// A score is a sum of sinusoids in distance, so by Bernstein's inequality its slope is at most the
+/// highest frequency times its largest magnitude.
+void print_smoothness_bound(const hf::Architecture& model, std::ostream& out) {
   const double slope = Rotary(model.rope, model.head_dim, c10::kCPU).highest_frequency();
-  fmt::print(out,
+  std::print(out,
              "smoothness bound: from one distance to the next, an attention score changes by at "
              "most {:.4g} of its largest magnitude\n",
              slope);
@@ -73,34 +79,38 @@ void print_gap(Range gap, const hf::Architecture& model, std::ostream& out) {
 
 }  // namespace
 
-void inspect(Config config, const InspectOptions& options, std::ostream& out) {
+void inspect(const Config& config, const InspectOptions& options, std::ostream& out) {
   constexpr int64_t kShownByDefault = 3;
   const StoredModel base(config.model);
-  const hf::Architecture model = extend(base.architecture(), config);
-  const Dataset dataset = open_dataset(config, base);
-  const Budget budget(config, dataset.samples_per_epoch());
+  const RunSpec spec =
+      resolve_run(config, base.architecture(), run_to_resume(config), default_cache_folder());
+  const hf::Architecture& model = spec.extended;
+  const Tokenizer tokenizer = base.tokenizer();
+  const Dataset dataset = open_dataset(spec, tokenizer);
+  const StepSchedule schedule = spec.schedule(dataset.samples_per_epoch());
   const int64_t shown =
-      std::min(budget.samples(),
-               options.samples.value_or(options.json ? budget.samples() : kShownByDefault));
+      std::min(schedule.samples(),
+               options.samples.value_or(options.json ? schedule.samples() : kShownByDefault));
   std::optional<Coverage> coverage;
-  if (!options.json || !options.svg.empty()) coverage = coverage_of(config, dataset, budget);
+  if (!options.json || !options.svg.empty())
+    coverage = coverage_of(spec, dataset, schedule.samples());
   if (!options.svg.empty()) write_file(options.svg, coverage.value().to_svg());
 
   if (options.json) {
     for (int64_t index = 0; index < shown && out; ++index)
-      print_json(dataset.sample(index), config.context.method == Method::kSft, out);
+      print_json(dataset.sample(index), spec.data.positions.method == Method::kSft, out);
     return;
   }
-  fmt::print(out, "{} steps, {} samples, {} tokens; window {} with RoPE {}\n", budget.steps(),
-             budget.samples(), budget.samples() * dataset.settings().sequence_length, model.window,
-             describe(model.rope));
-  const Tokenizer tokenizer = base.tokenizer();
+  std::print(out, "{} steps, {} samples, {} tokens; window {} with RoPE {}\n", schedule.steps(),
+             schedule.samples(), schedule.samples() * dataset.settings().sequence_length,
+             model.window, describe(model.rope));
   for (int64_t index = 0; index < shown; ++index) {
-    fmt::print(out, "\nsample {}\n", index);
+    std::print(out, "\nsample {}\n", index);
     print_segments(dataset.sample(index), tokenizer, out);
   }
   out << '\n' << coverage.value().to_text();
   print_gap(coverage.value().widest_gap(), model, out);
+  print_smoothness_bound(model, out);
 }
 
 }  // namespace endprompt

@@ -1,24 +1,21 @@
-#include <fmt/format.h>
 
 #include "endprompt/commands/commands.h"
 #include "endprompt/data/documents.h"
-#include "endprompt/train/stored_model.h"
+#include "endprompt/store/stored_model.h"
 
 namespace endprompt {
 
 void tokenize(const std::string& model, const fs::path& input, std::ostream& out) {
   CorpusFile rows(input);
   rows.holds_rows = true;
-  fmt::memory_buffer line;
+  std::string line;
   read_documents(std::span(&rows, 1), load_tokenizer(model), {}, [&](const Passage& row) {
-    line.clear();
-    line.append(std::string_view("{\"input_ids\":["));
+    line = R"({"input_ids":[)";
     for (const TokenId& token : row.tokens) {
-      if (&token != row.tokens.data()) line.push_back(',');
-      line.append(std::string_view(fmt::format_int(token).c_str()));
+      if (&token != row.tokens.data()) line += ',';
+      line += std::to_string(token);
     }
-    line.append(std::string_view("]}\n"));
-    out.write(line.data(), std::ssize(line));
+    out << (line += "]}\n");
   });
 }
 

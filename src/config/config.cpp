@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <format>
 #include <map>
 #include <tuple>
 
@@ -54,7 +55,7 @@ class Builder {
                          excerpt(setting.value));
       }
       given_.push_back(key.name);
-      if (setting.value.is_null() || std::ranges::count(kBudgets, key.name) == 0) continue;
+      if (setting.value.is_null() || !std::ranges::contains(kBudgets, key.name)) continue;
       if (budget != nullptr) {
         throw InputError("{}: {} and {} are both set; keep one", origin, budget->name, key.name);
       }
@@ -65,11 +66,11 @@ class Builder {
     }
   }
 
-  Config finish(const std::string& origin) const {
+  Config finish(const std::string& origin) {
     for (const Key& key : keys_) {
-      if (!key.fallback && std::ranges::count(given_, key.name) == 0) {
-        throw InputError("{}: {} is required", origin, key.name);
-      }
+      if (std::ranges::contains(given_, key.name)) continue;
+      if (!key.fallback) throw InputError("{}: {} is required", origin, key.name);
+      config_.defaults[key.name] = key.get().dump();
     }
     if (!config_.train.epochs && !config_.train.steps && !config_.train.tokens) {
       throw InputError("{}: one of train.epochs, train.steps and train.tokens must be set", origin);
@@ -157,6 +158,25 @@ std::map<std::string, Json> settings_of(const Config& config) {
   return settings;
 }
 
+bool leaves_open(const Config& config, const std::string& key, const Json& value) {
+  const auto fallback = config.defaults.find(key);
+  if (fallback != config.defaults.end() && fallback->second == value.dump()) return true;
+  Config unused;  // Only some keys mean something by "auto"; a text field may be called that.
+  return value == "auto" && std::ranges::any_of(config::keys(unused), [&](const Key& each) {
+           return each.name == key && each.fallback == value;
+         });
+}
+
+Config with_settings(const Config& config, const std::map<std::string, Json>& settings,
+                     const std::string& origin) {
+  std::vector<Setting> layer;
+  for (const auto& [name, value] : settings_of(config))
+    layer.push_back({name, settings.contains(name) ? settings.at(name) : value});
+  Builder builder;
+  builder.apply(layer, origin);
+  return builder.finish(origin);
+}
+
 Json to_json(const Config& config) {
   Json document;
   for (const auto& [name, value] : settings_of(config)) {
@@ -184,7 +204,7 @@ std::string config_reference() {
   std::string table = "| key | default | takes | meaning |\n| --- | --- | --- | --- |\n";
   for (const Key& key : config::keys(unused)) {
     const std::string fallback = key.fallback ? '`' + key.fallback->dump() + '`' : "required";
-    table += fmt::format("| `{}` | {} | {} | {} |\n", key.name, fallback, key.expected, key.help);
+    table += std::format("| `{}` | {} | {} | {} |\n", key.name, fallback, key.expected, key.help);
   }
   return table;
 }

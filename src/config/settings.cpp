@@ -1,6 +1,7 @@
 #include "config/settings.h"
 
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include <yaml-cpp/yaml.h>
@@ -69,7 +70,7 @@ std::vector<Setting> flatten(const Json& value, const std::string& name) {
   if (!value.is_object()) return {{name, value}};
   std::vector<Setting> settings;
   for (const auto& [inner, item] : value.items()) {
-    std::ranges::move(flatten(item, name.empty() ? inner : fmt::format("{}.{}", name, inner)),
+    std::ranges::move(flatten(item, name.empty() ? inner : std::format("{}.{}", name, inner)),
                       std::back_inserter(settings));
   }
   return settings;

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <format>
 #include <limits>
 
 #include "endprompt/base/text.h"
@@ -51,8 +52,8 @@ Type<bool> flag() {
 }
 
 Type<int64_t> integer(int64_t least, int64_t most) {
-  return {most < int64_t{1} << 53 ? fmt::format("a whole number from {} to {}", least, most)
-                                  : fmt::format("a whole number from {} up", least),
+  return {most < int64_t{1} << 53 ? std::format("a whole number from {} to {}", least, most)
+                                  : std::format("a whole number from {} up", least),
           [=](const Json& value) -> std::optional<int64_t> {
             const auto number = read_number(value);
             if (!number || *number != std::floor(*number)) return std::nullopt;
@@ -65,15 +66,15 @@ Type<int64_t> integer(int64_t least, int64_t most) {
 Type<int64_t> length() { return integer(2, int64_t{1} << 24); }
 
 Type<double> real_from(double least) {
-  return real(fmt::format("a number from {} up", least), [=](double x) { return x >= least; });
+  return real(std::format("a number from {} up", least), [=](double x) { return x >= least; });
 }
 
 Type<double> real_above(double bound) {
-  return real(fmt::format("a number above {}", bound), [=](double x) { return x > bound; });
+  return real(std::format("a number above {}", bound), [=](double x) { return x > bound; });
 }
 
 Type<double> share(double most) {
-  return real(fmt::format("a number from 0 to {}", most),
+  return real(std::format("a number from 0 to {}", most),
               [=](double x) { return x >= 0 && x <= most; });
 }
 

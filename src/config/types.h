@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <format>
 #include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <fmt/format.h>
-
 #include "endprompt/base/json.h"
+#include "endprompt/base/text.h"
 
 namespace endprompt::config {
 
@@ -41,7 +41,7 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& options) {
   names.reserve(options.size());
   for (const auto& option : options) names.push_back(option.first);
   return {
-      fmt::format("{}", fmt::join(names, " or ")),
+      join(names, " or "),
       [options](const Json& value) -> std::optional<T> {
         for (const auto& [name, meaning] : options) {
           if (value == name) return meaning;
@@ -56,7 +56,7 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& options) {
 /// One value, or a list of them.
 template <typename T>
 Type<std::vector<T>> list_of(const Type<T>& type, std::string_view plural) {
-  return {fmt::format("a list of one or more {}", plural),
+  return {std::format("a list of one or more {}", plural),
           [type](const Json& value) -> std::optional<std::vector<T>> {
             if (value.is_object() || value.empty()) return std::nullopt;
             std::vector<T> items;

@@ -6,8 +6,9 @@
 #include <stdexcept>
 #include <vector>
 
+#include "endprompt/base/process.h"
+
 #define ZLIB_CONST
-#include <dlfcn.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -113,11 +114,13 @@ class Zstd : public Archive {
 };
 
 ByteStream* open_parquet(const std::filesystem::path& path, std::span<const std::string> fields) {
-  void* module = ::dlopen("libendprompt_parquet.so", RTLD_NOW);
-  if (module == nullptr)
-    throw std::runtime_error(std::string("Parquet needs pyarrow: ") + ::dlerror());
-  return reinterpret_cast<decltype(&endprompt_open_parquet)>(
-      ::dlsym(module, "endprompt_open_parquet"))(path.c_str(), fields);
+  void* open = nullptr;
+  try {
+    open = load_function("libendprompt_parquet.so", "endprompt_open_parquet");
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(std::string("Parquet needs pyarrow: ") + error.what());
+  }
+  return reinterpret_cast<decltype(&endprompt_open_parquet)>(open)(path.c_str(), fields);
 }
 
 }  // namespace

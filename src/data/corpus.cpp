@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <ranges>
-
-#include <fmt/format.h>
 
 #include "endprompt/base/error.h"
 #include "endprompt/base/hash.h"
 #include "endprompt/base/process.h"
 #include "endprompt/base/progress.h"
 #include "endprompt/base/random.h"
+#include "endprompt/base/text.h"
 #include "endprompt/data/stream.h"
 
 namespace endprompt {
@@ -32,11 +32,9 @@ int64_t nth(int64_t n, int64_t end, Count count) {
 
 }  // namespace
 
-fs::path cache_folder(const Config::Data& data) {
-  return data.cache_dir.value_or(user_cache_folder() / "endprompt");
-}
+fs::path default_cache_folder() { return user_cache_folder() / "endprompt"; }
 
-Corpus::Corpus(const Config::Data& data, int64_t seed, const Tokenizer& tokenizer,
+Corpus::Corpus(const CorpusSpec& data, int64_t seed, const Tokenizer& tokenizer,
                DocumentFormat format, int64_t samples)
     : data_(data), seed_(seed), format_(std::move(format)) {
   const std::vector<CorpusFile> sorted = find_corpus_files(data.files);
@@ -50,11 +48,11 @@ Corpus::Corpus(const Config::Data& data, int64_t seed, const Tokenizer& tokenize
   Hasher name;
   for (const std::string& pattern : data.files) name.add(fs::absolute(pattern).native() + '\n');
   const bool joined = format_.rows == DocumentFormat::Rows::kJoined;
-  name.add(fmt::format("{} {} {} {} {} {} {}", tokenizer.fingerprint(), format_.vocab_size,
+  name.add(std::format("{} {} {} {} {} {} {}", tokenizer.fingerprint(), format_.vocab_size,
                        format_.min_tokens, int(format_.rows), joined ? 0 : format_.sample_length,
                        seeded ? seed : -1, format_.text_field));
   name_ = name.digest();
-  make_folder(cache_folder(data));
+  make_folder(data.cache_folder);
   tokenize(tokenizer, samples);
   require_trainable();
 }
@@ -66,10 +64,9 @@ void Corpus::tokenize(const Tokenizer& tokenizer, int64_t samples) {
     so_far += counts_;
     const double of_budget =
         double(so_far.tokens) / double(format_.sample_length) / double(samples);
-    progress.show(
-        std::max(double(files_read_) / double(files), data_.waves == true ? of_budget : 0),
-        fmt::format("tokenizing: {}, {} documents, {} tokens", extent(), so_far.documents,
-                    so_far.tokens));
+    progress.show(std::max(double(files_read_) / double(files), data_.waves ? of_budget : 0),
+                  std::format("tokenizing: {}, {} documents, {} tokens", extent(), so_far.documents,
+                              so_far.tokens));
   };
 
   for (int64_t wave_files = kFewestFilesInAWave, start = 0;
@@ -85,7 +82,7 @@ void Corpus::tokenize(const Tokenizer& tokenizer, int64_t samples) {
     files_read_ += size;
 
     const int64_t end = windows() - held_among(windows());
-    const bool full = data_.waves == true && files_read_ >= wave_files &&
+    const bool full = data_.waves && files_read_ >= wave_files &&
                       end - start >= kFewestSamplesInAWave && 2 * files_read_ <= files;
     if (!full && !complete()) continue;
     if (wave_ends_.empty()) first_wave_windows_ = windows();
@@ -99,14 +96,14 @@ void Corpus::require_trainable() const {
     throw InputError(
         "data.files: the corpus at \"{}\" is empty ({} documents without text, {} under "
         "data.min_document_tokens{})",
-        fmt::join(data_.files, "\", \""), counts_.empty_documents, counts_.short_documents,
+        join(data_.files, "\", \""), counts_.empty_documents, counts_.short_documents,
         counts_.long_examples > 0
-            ? fmt::format(", {} over data.sequence_length", counts_.long_examples)
+            ? std::format(", {} over data.sequence_length", counts_.long_examples)
             : "");
   }
   if (counts_.rows > 0 && counts_.rows < counts_.documents) {
     throw InputError("data.files: tail takes rows of input_ids or text, and \"{}\" has both",
-                     fmt::join(data_.files, "\", \""));
+                     join(data_.files, "\", \""));
   }
   if (samples() == 0) {
     throw InputError(
@@ -117,7 +114,7 @@ void Corpus::require_trainable() const {
 }
 
 fs::path Corpus::cache_path(const std::string& part) const {
-  return cache_folder(data_) / fmt::format("{}-{}.tokens", name_, part);
+  return data_.cache_folder / std::format("{}-{}.tokens", name_, part);
 }
 
 std::string Corpus::fingerprint() const {
@@ -126,8 +123,8 @@ std::string Corpus::fingerprint() const {
     if (part.counts().tokens > 0) hashes.push_back(part.content_hash());
   }
   // Where waves end depends on the number of files, read or not.
-  return fmt::format("{}{}{}", in_waves() ? fmt::format("{}: ", files_.size()) : "",
-                     fmt::join(hashes, " "), complete() ? "" : "+");
+  return std::format("{}{}{}", in_waves() ? std::format("{}: ", files_.size()) : "",
+                     join(hashes, " "), complete() ? "" : "+");
 }
 
 bool same_corpus(std::string_view one, std::string_view other) {
@@ -143,7 +140,7 @@ int64_t Corpus::text_files() const {
 }
 
 std::string Corpus::extent() const {
-  return fmt::format("{} of {} files", files_read_, files_.size());
+  return std::format("{} of {} files", files_read_, files_.size());
 }
 
 int64_t Corpus::held_among(int64_t windows) const {
@@ -217,7 +214,7 @@ Tokens Corpus::late_text(int64_t count, const Tokenizer& tokenizer) const {
     // The last wave holds at least half of the files.
     for (size_t last = 1; std::ssize(text) < count && 2 * last <= files_.size(); last *= 2) {
       const TokenCache end =
-          TokenCache::open(cache_path(fmt::format("last-{}", last)), std::span(files_).last(last),
+          TokenCache::open(cache_path(std::format("last-{}", last)), std::span(files_).last(last),
                            tokenizer, format_, [](const CorpusCounts&) {});
       text.clear();
       end.append_to(text, {0, std::min(count, end.counts().tokens)});

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numeric>
-
-#include <fmt/format.h>
 
 #include "endprompt/base/svg.h"
 
@@ -93,12 +92,12 @@ Range Coverage::widest_gap() const {
 
 std::string Coverage::to_text() const {
   constexpr double kWidth = 40;
-  std::string text = fmt::format(
+  std::string text = std::format(
       "Supervision by distance (loss weight for each distance in a sample, over {} samples; log "
       "scale)\n",
       samples_);
   for (const Bar& bar : bars_of(by_distance(), 16).first) {
-    text += fmt::format("{:>9} to {:<9}{:>10.4g} {}\n", bar.distances.begin, bar.distances.end - 1,
+    text += std::format("{:>9} to {:<9}{:>10.4g} {}\n", bar.distances.begin, bar.distances.end - 1,
                         bar.mean,
                         std::string(static_cast<size_t>(std::ceil(kWidth * bar.height)), '#'));
   }
@@ -116,19 +115,19 @@ std::string Coverage::to_svg() const {
   };
   Svg svg(kLeft + kWidth + 40, kTop + kHeight + 56);
   svg.label(kLeft + kWidth / 2, 16,
-            fmt::format("Loss weight for each distance in a sample, over {} samples", samples_));
+            std::format("Loss weight for each distance in a sample, over {} samples", samples_));
   svg.label(kLeft + kWidth / 2, kTop + kHeight + 38, "distance from query to key");
 
   if (const Range gap = widest_gap(); gap.size() > std::ssize(weights) / 4) {
     svg.box(x_of(gap.begin), kTop, x_of(gap.end) - x_of(gap.begin), kHeight, "#f7ecd6");
     svg.label(x_of(gap.begin + gap.size() / 2), kTop + 14,
-              fmt::format("gap: {} to {}", gap.begin, gap.end - 1));
+              std::format("gap: {} to {}", gap.begin, gap.end - 1));
   }
   const auto [bars, decades] = bars_of(weights, 320);
   for (int64_t decade = decades.begin; decade <= decades.end; ++decade) {
     const double y = kTop + kHeight * double(decades.end - decade) / double(decades.size());
     svg.box(kLeft, y, kWidth, 0.5, "#999");
-    svg.label(kLeft / 2, y, fmt::format("{:g}", std::pow(10, decade)));
+    svg.label(kLeft / 2, y, std::format("{:g}", std::pow(10, decade)));
   }
   for (const Bar& bar : bars) {
     const double left = x_of(bar.distances.begin);

@@ -5,28 +5,28 @@
 #include <numeric>
 #include <ranges>
 
-#include <fmt/format.h>
+#include "endprompt/base/text.h"
 
 namespace endprompt {
 
-Dataset::Dataset(const Config& config, const Tokenizer& tokenizer, int64_t vocab_size,
-                 int64_t samples)
-    : seed_(config.seed),
-      settings_(plan_settings(config.context, config.data.sequence_length.value(), tokenizer,
-                              vocab_size)),
-      weights_(config.data.weights.value_or(std::vector{1.0})) {
+Dataset::Dataset(const DatasetSpec& spec, const Tokenizer& tokenizer, int64_t vocab_size,
+                 std::optional<int64_t> samples)
+    : seed_(spec.seed),
+      settings_(plan_settings(spec.positions, spec.sequence_length, tokenizer, vocab_size)),
+      weights_(spec.weights.empty() ? std::vector{1.0} : spec.weights) {
   using Rows = DocumentFormat::Rows;
   const Method method = settings_.method;
-  const DocumentFormat format{config.data.text_field, vocab_size, config.data.min_document_tokens,
+  const DocumentFormat format{spec.corpus.text_field, vocab_size, spec.corpus.min_document_tokens,
                               method == Method::kSft    ? Rows::kExamples
                               : method == Method::kTail ? Rows::kSamples
                                                         : Rows::kJoined,
                               settings_.sequence_length};
-  for (const int64_t share : shares(samples)) {
-    Config::Data data = config.data;
-    if (data.weights) data.files = {config.data.files[sources_.size()]};
-    sources_.push_back({data.weights ? data.files.front() : "corpus",
-                        {data, seed_, tokenizer, format, config.train.epochs ? samples : share}});
+  const bool mixed = !spec.weights.empty();
+  for (const int64_t share : shares(samples.value_or(0))) {
+    CorpusSpec corpus = spec.corpus;
+    if (mixed) corpus.files = {spec.corpus.files[sources_.size()]};
+    sources_.push_back({mixed ? corpus.files.front() : "corpus",
+                        {corpus, seed_, tokenizer, format, samples ? share : INT64_MAX}});
   }
 }
 
@@ -40,7 +40,7 @@ std::string Dataset::fingerprint() const {
   std::vector<std::string> parts;
   parts.reserve(sources_.size());
   for (const Source& source : sources_) parts.push_back(source.corpus.fingerprint());
-  return fmt::format("{}", fmt::join(parts, ","));
+  return join(parts, ",");
 }
 
 bool same_dataset(std::string_view one, std::string_view other) {

@@ -1,6 +1,7 @@
 #include "data/examples.h"
 
 #include <algorithm>
+#include <format>
 
 #include "endprompt/data/stream.h"
 
@@ -49,8 +50,8 @@ Tokens from_any_form(const Json& row, const std::string& origin, const Tokenizer
   if (has_pair("prompt", "completion"))
     return from_texts(text("prompt"), text("completion"), tokenizer);
   if (has_pair("instruction", "output")) {
-    std::string prompt = fmt::format("### Instruction:\n{}\n\n", text("instruction"));
-    if (!text("input").empty()) prompt += fmt::format("### Input:\n{}\n\n", text("input"));
+    std::string prompt = std::format("### Instruction:\n{}\n\n", text("instruction"));
+    if (!text("input").empty()) prompt += std::format("### Input:\n{}\n\n", text("input"));
     return from_texts(prompt + "### Response:\n", text("output"), tokenizer);
   }
   if (row.contains("completion") ? row.contains("prompt")

@@ -1,6 +1,7 @@
 #include "data/pieces.h"
 
 #include <algorithm>
+#include <format>
 #include <utility>
 
 #include "data/text_reader.h"
@@ -74,7 +75,7 @@ void cut_file(const CorpusFile& file, std::span<const std::string> fields,
   cut_stream(
       std::move(start), [&](std::string& text, size_t count) { return reader.read(text, count); },
       [&](std::string_view text) {
-        const std::string origin = fmt::format("{}:{}", file.path.string(), line);
+        const std::string origin = std::format("{}:{}", file.path.string(), line);
         const size_t cut = kind == Kind::kText    ? late_cut(text, tokenizer)
                            : kind == Kind::kLines ? text.rfind('\n') + 1
                                                   : last_element_end(text, origin);
@@ -110,7 +111,7 @@ void for_each_row(const Piece& piece,
                   const std::function<void(const Json&, const std::string&)>& visit) {
   std::string_view rest = piece.text;
   int64_t line = piece.first_line;
-  const auto origin = [&] { return fmt::format("{}:{}", piece.file->path.native(), line); };
+  const auto origin = [&] { return std::format("{}:{}", piece.file->path.native(), line); };
   const auto skip = [&](size_t count) {
     const std::string_view skipped = rest.substr(0, count);
     line += std::ranges::count(skipped, '\n');

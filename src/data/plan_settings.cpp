@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <format>
 
 #include "endprompt/base/json.h"
 #include "endprompt/data/position_plan.h"
@@ -36,7 +37,7 @@ int64_t PlanSettings::lookahead() const {
   return skips ? 4 * sequence_length : 0;
 }
 
-PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
+PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size) {
   PlanSettings settings{.method = context.method,
                         .sequence_length = sequence_length,
@@ -65,19 +66,19 @@ PlanSettings plan_settings(const Config::Context& context, int64_t sequence_leng
     longest_prompt = std::max(longest_prompt, std::ssize(tokens));
     require_room(
         std::ssize(tokens) + (settings.bos ? 1 : 0),
-        fmt::format("context.end_prompts: {} is {} tokens, which", excerpt(text), tokens.size()));
+        std::format("context.end_prompts: {} is {} tokens, which", excerpt(text), tokens.size()));
     if (const TokenId largest = std::ranges::max(tokens); largest >= vocab_size) {
       throw InputError("context.end_prompts: token id {} of {} is outside the vocabulary of {}",
                        largest, excerpt(text), vocab_size);
     }
   }
   if (context.method == Method::kTail)
-    require_room(context.tail_length, fmt::format("context.tail_length: {}", context.tail_length));
+    require_room(context.tail_length, std::format("context.tail_length: {}", context.tail_length));
   if (const Config::Recall& recall = context.recall; context.method == Method::kRecall) {
     // The text must also hold the span that is quoted.
     require_room(
         longest_prompt + (recall.count + 1) * recall.length,
-        fmt::format("context.recall: quoting {} x {} tokens", recall.count, recall.length));
+        std::format("context.recall: quoting {} x {} tokens", recall.count, recall.length));
   }
   return settings;
 }

@@ -3,9 +3,9 @@
 #include "endprompt/data/token_cache.h"
 
 #include <cstring>
+#include <format>
 #include <utility>
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "data/stream_writer.h"
@@ -31,7 +31,7 @@ std::string stamp_of(std::span<const CorpusFile> files) {
     if (::stat(file.path.c_str(), &status) != 0) {
       throw InputError("{}: {}", file.path.string(), std::strerror(errno));
     }
-    hasher.add(fmt::format("{} {} {}.{} {}.{}\n", fs::canonical(file.path).string(), status.st_size,
+    hasher.add(std::format("{} {} {}.{} {}.{}\n", fs::canonical(file.path).string(), status.st_size,
                            status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
                            status.st_ctim.tv_nsec));
   }

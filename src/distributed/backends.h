@@ -2,8 +2,7 @@
 
 #include <chrono>
 
-#include <torch/csrc/distributed/c10d/Backend.hpp>
-
+#include "distributed/libtorch_versions.h"
 #include "endprompt/distributed/world.h"
 
 namespace endprompt::distributed {
@@ -13,7 +12,8 @@ inline constexpr std::chrono::hours kBackendTimeout{24 * 8};
 
 using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
 
-/// Defined only in a build with CUDA.
-BackendPointer make_nccl(const World& world, const c10::intrusive_ptr<c10d::Store>& store);
+/// Waits for the other ranks. It is in libendprompt_nccl.so, which only a build with CUDA has.
+extern "C" c10d::Backend* endprompt_make_nccl(const World& world, c10::Device device,
+                                              const c10::intrusive_ptr<c10d::Store>& store);
 
 }  // namespace endprompt::distributed

@@ -8,16 +8,27 @@
 #include "endprompt/base/error.h"
 #include "endprompt/base/process.h"
 #include "endprompt/ops/buffers.h"
-#include "ops/cuda/runtime.h"
 
 namespace endprompt::distributed {
 namespace {
 
+template <typename Action>
+auto naming_the_culprit(const Job& job, Action action) {
+  try {
+    return action();
+  } catch (const std::exception&) {
+    job.await_verdict();
+    throw;
+  }
+}
+
 BackendPointer make_backend(const Job& job, c10::Device device) {
   const auto store = c10::intrusive_ptr<c10d::Store>::reclaim_copy(&job.store().native());
-  if constexpr (ops::cuda::kCompiled) {
-    if (device.is_cuda() && forced_backend() != Backend::kGloo)
-      return make_nccl(job.world(), store);
+  if (device.is_cuda() && forced_backend() != Backend::kGloo) {
+    const auto make_nccl = reinterpret_cast<decltype(&endprompt_make_nccl)>(
+        load_function("libendprompt_nccl.so", "endprompt_make_nccl"));
+    return BackendPointer::reclaim(
+        naming_the_culprit(job, [&] { return make_nccl(job.world(), device, store); }));
   }
   if (forced_backend() == Backend::kNccl) throw InputError("ENDPROMPT_BACKEND: nccl needs a GPU");
   // Gloo copies each buffer. Left to adapt, malloc would keep those copies in every thread's arena.
@@ -28,16 +39,6 @@ BackendPointer make_backend(const Job& job, c10::Device device) {
   options->devices.push_back(interface ? Gloo::createDeviceForInterface(*interface)
                                        : Gloo::createDeviceForHostname(own_address(job.world())));
   return c10::make_intrusive<Gloo>(store, job.rank(), job.size(), options);
-}
-
-template <typename Action>
-auto naming_the_culprit(const Job& job, Action action) {
-  try {
-    return action();
-  } catch (const std::exception&) {
-    job.await_verdict();
-    throw;
-  }
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ Pending Group::all_gather(const at::Tensor& whole) {
   return issue([&] {
     at::Tensor output = whole;
     at::Tensor own = whole.chunk(job_.size())[job_.rank()];
-    return backend_->_allgather_base(output, own);
+    return std::invoke(kAllGather, backend_, output, own, c10d::AllgatherOptions());
   });
 }
 
@@ -68,7 +69,7 @@ Pending Group::reduce_scatter(const at::Tensor& shard, const at::Tensor& whole) 
   return issue([&] {
     at::Tensor output = shard;
     at::Tensor input = whole;
-    return backend_->_reduce_scatter_base(output, input);
+    return std::invoke(kReduceScatter, backend_, output, input, c10d::ReduceScatterOptions());
   });
 }
 

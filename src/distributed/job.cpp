@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <climits>
+#include <format>
 #include <thread>
 
 #include <unistd.h>
@@ -31,12 +32,12 @@ Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
     server_ = std::make_unique<Store>(Store::serve(world.port, /*loopback_only=*/local));
   }
   store_ = std::make_unique<Store>(Store::connect(world, timeout_seconds));
-  store_->set(fmt::format("host/{}", rank()), host_name());
+  store_->set(std::format("host/{}", rank()), host_name());
   std::vector<std::string> hosts;
   for (int peer = 0; peer < size(); ++peer) {
-    const auto host = store_->await(fmt::format("host/{}", peer), timeout_seconds);
+    const auto host = store_->await(std::format("host/{}", peer), timeout_seconds);
     if (!host) {
-      throw std::runtime_error(fmt::format(
+      throw std::runtime_error(std::format(
           "rank {} did not join within {} s (train.timeout_seconds)", peer, timeout_seconds));
     }
     hosts.push_back(*host);
@@ -56,7 +57,7 @@ void Job::run(const World& world, int64_t timeout_seconds, const std::function<v
   } catch (const InputError& error) {
     job.watchdog_->end_job(kBadInput, first_line_of(error));
   } catch (const std::exception& error) {
-    job.watchdog_->end_job(kFailure, fmt::format("rank {}: {}", job.rank(), first_line_of(error)));
+    job.watchdog_->end_job(kFailure, std::format("rank {}: {}", job.rank(), first_line_of(error)));
   }
   job.leave();
 }
@@ -64,7 +65,7 @@ void Job::run(const World& world, int64_t timeout_seconds, const std::function<v
 std::vector<std::string> Job::exchange(const std::string& value) {
   if (alone()) return {value};
   const auto key = [round = exchanges_++](int rank) {
-    return fmt::format("exchange/{}/{}", round, rank);
+    return std::format("exchange/{}/{}", round, rank);
   };
   progress();
   std::vector<std::string> values(size());
@@ -98,7 +99,7 @@ void Job::await_verdict() const {
 /// Rank 0, or its launcher, hosts the store, and so must be the last to go.
 void Job::leave() {
   watchdog_.reset();
-  const auto key = [](int rank) { return fmt::format("left/{}", rank); };
+  const auto key = [](int rank) { return std::format("left/{}", rank); };
   store_->set(key(rank()), "");
   for (int peer = 1; leads() && peer < size(); ++peer)
     store_->await(key(peer), Watchdog::kSilenceSeconds);

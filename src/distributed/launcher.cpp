@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <format>
 #include <map>
 #include <system_error>
 
@@ -38,7 +39,7 @@ std::vector<std::string> rank_environment(int rank, int ranks, uint16_t port) {
     if (!variables.contains(std::string(*entry, std::strcspn(*entry, "="))))
       entries.emplace_back(*entry);
   }
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : variables) entries.push_back(std::format("{}={}", name, value));
   return entries;
 }
 

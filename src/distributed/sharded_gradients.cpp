@@ -5,13 +5,14 @@
 
 namespace endprompt::distributed {
 
-ShardedGradients::ShardedGradients(const hf::Layout& layout, Group& group, c10::ScalarType dtype)
+ShardedGradients::ShardedGradients(std::span<const int64_t> sizes, Group& group,
+                                   c10::ScalarType dtype)
     : group_(group),
       fp32_(at::TensorOptions(at::kFloat).device(group.device())),
       direct_(group.job().alone() && dtype == at::kFloat) {
-  for (const hf::Unit& tensors : layout) {
-    const Shard shard = group.shard_of(tensors.size());
-    units_.push_back({shard, tensors.matrix_size(), ops::zeros({shard.size}, fp32_.dtype(dtype))});
+  for (const int64_t size : sizes) {
+    const Shard shard = group.shard_of(size);
+    units_.push_back({shard, ops::zeros({shard.size}, fp32_.dtype(dtype))});
   }
 }
 
@@ -20,19 +21,13 @@ void ShardedGradients::begin_pass(bool reduce, Random rounding) {
   for (Unit& unit : units_) unit.rounding_key = rounding.next();
 }
 
-at::Tensor ShardedGradients::open(int64_t index) {
+at::Tensor ShardedGradients::open(int64_t index, Range overwritten) {
   Unit& unit = units_[index];
-  if (direct_) return unit.sum;
-  if (!unit.whole.defined()) unit.whole = ops::zeros({unit.shard.padded_whole}, fp32_);
-  return unit.whole;
-}
-
-FlatGradient ShardedGradients::open_to_overwrite(int64_t index) {
-  Unit& unit = units_[index];
-  if (direct_ || unit.whole.defined()) return {open(index)};
-  unit.whole = ops::empty({unit.shard.padded_whole}, fp32_);
-  unit.whole.slice(0, unit.matrix_size).zero_();
-  return {unit.whole, /*blank=*/true};
+  if (is_unopened(index)) {
+    unit.whole = ops::empty({unit.shard.padded_whole}, fp32_);
+    unit.whole.slice(0, overwritten.end).zero_();
+  }
+  return direct_ ? unit.sum : unit.whole;
 }
 
 void ShardedGradients::close(int64_t index) {

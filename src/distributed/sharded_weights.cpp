@@ -4,13 +4,13 @@
 
 namespace endprompt::distributed {
 
-ShardedWeights::ShardedWeights(const hf::Layout& layout, Group& group, c10::ScalarType master,
+ShardedWeights::ShardedWeights(std::span<const int64_t> sizes, Group& group, c10::ScalarType master,
                                c10::ScalarType working, bool resident)
     : group_(group),
       working_(at::TensorOptions(working).device(group.device())),
       resident_(resident) {
-  for (const hf::Unit& tensors : layout) {
-    Unit& unit = units_.emplace_back(Unit{group.shard_of(tensors.size())});
+  for (const int64_t size : sizes) {
+    Unit& unit = units_.emplace_back(Unit{group.shard_of(size)});
     if (resident) {
       unit.whole = ops::zeros({unit.shard.padded_whole}, working_);
       const at::Tensor own = unit.whole.narrow(0, unit.shard.offset, unit.shard.size);
@@ -27,13 +27,13 @@ void ShardedWeights::prefetch(int64_t index) {
     unit.whole = ops::empty({unit.shard.padded_whole}, working_);
     unit.whole.narrow(0, unit.shard.offset, unit.shard.size).copy_(unit.master);
   }
-  unit.gather = group_.all_gather(unit.whole);
+  unit.pending = group_.all_gather(unit.whole);
 }
 
-at::Tensor ShardedWeights::weights(int64_t index) {
+at::Tensor ShardedWeights::gather(int64_t index) {
   prefetch(index);
   Unit& unit = units_[index];
-  unit.gather.wait();
+  unit.pending.wait();
   group_.job().progress();
   if (resident_) return unit.whole;
   unit.gathered = false;

@@ -1,6 +1,7 @@
 #include "distributed/store.h"
 
 #include <array>
+#include <format>
 #include <system_error>
 #include <thread>
 
@@ -35,7 +36,7 @@ int listen_on_loopback(uint16_t& port) {
       ::getsockname(socket, generic, &size) != 0) {
     const int cause = errno;
     throw std::system_error(cause, std::generic_category(),
-                            fmt::format("cannot listen on port {}", port));
+                            std::format("cannot listen on port {}", port));
   }
   port = ntohs(address.sin_port);
   return socket;

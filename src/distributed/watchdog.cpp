@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <format>
 #include <utility>
 
 #include <spdlog/spdlog.h>
@@ -49,17 +50,17 @@ void Watchdog::watch(const std::stop_token& stop) try {
   Stillness neighbour;
   Stillness own;
   while (beat(stop)) {
-    store_.add(fmt::format("beat/{}", world_.rank), 1);
-    store_.set(fmt::format("progress/{}", world_.rank), std::to_string(progress_));
+    store_.add(std::format("beat/{}", world_.rank), 1);
+    store_.set(std::format("progress/{}", world_.rank), std::to_string(progress_));
     if (const auto verdict = store_.find("verdict")) obey(*verdict, /*ours=*/false);
     unanswered_ = 0;
-    if (neighbour.observe(store_.add(fmt::format("beat/{}", next), 0)) >= kSilenceSeconds) {
-      end_job(kFailure, fmt::format("rank {} is dead or frozen: no sign of life for {} s", next,
+    if (neighbour.observe(store_.add(std::format("beat/{}", next), 0)) >= kSilenceSeconds) {
+      end_job(kFailure, std::format("rank {} is dead or frozen: no sign of life for {} s", next,
                                     kSilenceSeconds));
     }
     const std::lock_guard lock(limit_mutex_);
     if (own.observe(progress_) >= limit_ && limit_ > 0) {
-      end_job(kFailure, fmt::format("rank {} hangs: no progress for {} s ({})", slowest_rank(),
+      end_job(kFailure, std::format("rank {} hangs: no progress for {} s ({})", slowest_rank(),
                                     limit_, limit_key_));
     }
   }
@@ -78,7 +79,7 @@ void Watchdog::watch_store(const std::stop_token& stop) {
 int Watchdog::slowest_rank() const {
   std::pair<int64_t, int> slowest{progress_, world_.rank};
   for (int rank = 0; rank < world_.size; ++rank) {
-    const auto reported = store_.find(fmt::format("progress/{}", rank));
+    const auto reported = store_.find(std::format("progress/{}", rank));
     slowest = std::min(slowest, {std::stoll(reported.value_or("0")), rank});
   }
   return slowest.second;
@@ -107,7 +108,7 @@ void Watchdog::obey(const std::string& verdict, bool ours) {
 
 void Watchdog::store_is_gone() {
   const char* host = world_.launcher_hosts_store ? "the launcher of rank 0" : "rank 0";
-  const std::string message = fmt::format("lost contact with {}, at {}", host, world_.host);
+  const std::string message = std::format("lost contact with {}, at {}", host, world_.host);
   obey(Json{{"code", kFailure}, {"message", message}}.dump(), /*ours=*/true);
 }
 

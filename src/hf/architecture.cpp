@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <format>
 
 #include "hf/fields.h"
 
@@ -64,7 +65,7 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   for (const auto& [key, count] : {std::pair("num_hidden_layers", model.blocks),
                                    {"num_attention_heads", model.heads},
                                    {"head_dim", model.head_dim}}) {
-    if (count > kMostOfAKind) fields.refuse(key, fmt::format("at most {}", kMostOfAKind));
+    if (count > kMostOfAKind) fields.refuse(key, std::format("at most {}", kMostOfAKind));
   }
   if (model.heads % model.kv_heads != 0) {
     fields.refuse("num_key_value_heads", "a divisor of num_attention_heads");

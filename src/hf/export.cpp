@@ -1,6 +1,7 @@
 #include "endprompt/hf/export.h"
 
 #include <algorithm>
+#include <format>
 
 #include <fnmatch.h>
 
@@ -95,7 +96,7 @@ void export_model(const fs::path& description, const TensorSource& weights,
   const Layout layout = layout_of(model);
   const auto shards = plan_shards(layout, options);
   const auto shard_name = [&](size_t index) {
-    return fmt::format("model-{:05}-of-{:05}.safetensors", index + 1, shards.size());
+    return std::format("model-{:05}-of-{:05}.safetensors", index + 1, shards.size());
   };
 
   Json index;

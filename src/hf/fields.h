@@ -1,5 +1,6 @@
 #pragma once
 
+#include <format>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -25,7 +26,7 @@ class Fields {
     } else {
       if (!value->is_number() || *value <= 0) refuse(key, "a positive number");
       if (std::is_integral_v<T> && (*value > kLargestSize || *value != value->template get<T>())) {
-        refuse(key, fmt::format("a whole number up to {}", kLargestSize));
+        refuse(key, std::format("a whole number up to {}", kLargestSize));
       }
     }
     return value->template get<T>();

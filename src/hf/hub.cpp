@@ -1,6 +1,7 @@
 #include "endprompt/hf/hub.h"
 
 #include <algorithm>
+#include <format>
 #include <fstream>
 #include <regex>
 
@@ -75,7 +76,7 @@ ModelFolder locate_model(const std::string& name, Need need) {
   }
 
   const fs::path repository =
-      hub_cache() / fmt::format("models--{}--{}", parts.str(1), parts.str(2));
+      hub_cache() / std::format("models--{}--{}", parts.str(1), parts.str(2));
   std::string commit;
   if (!(std::ifstream(repository / "refs" / "main") >> commit)) return download(name, "main", need);
   const fs::path snapshot = repository / "snapshots" / commit;

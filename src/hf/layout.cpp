@@ -1,12 +1,13 @@
 #include "endprompt/hf/layout.h"
 
 #include <algorithm>
+#include <format>
 
 namespace endprompt::hf {
 namespace {
 
 Unit block_unit(const Architecture& model, int64_t index) {
-  const std::string prefix = fmt::format("model.layers.{}.", index);
+  const std::string prefix = std::format("model.layers.{}.", index);
   const int64_t hidden = model.hidden_size;
   const int64_t queries = model.heads * model.head_dim;
   const int64_t keys = model.kv_heads * model.head_dim;
@@ -35,7 +36,7 @@ Unit block_unit(const Architecture& model, int64_t index) {
 }  // namespace
 
 void Unit::add(std::string name, std::vector<int64_t> shape) {
-  const int64_t begin = slots.empty() ? 0 : size();
+  const int64_t begin = size();
   const int64_t count = shape.size() == 2 ? shape[0] * shape[1] : shape[0];
   slots.push_back({std::move(name), std::move(shape), {begin, begin + count}});
 }

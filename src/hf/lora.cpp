@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 
 #include "endprompt/hf/random_weights.h"
 
 namespace endprompt::hf {
 namespace {
 
-constexpr std::string_view kLoraA = "lora_A.weight";
-constexpr std::string_view kLoraB = "lora_B.weight";
-
 std::string sibling(std::string_view matrix, std::string_view leaf) {
-  return fmt::format("{}.{}", matrix.substr(0, matrix.rfind('.')), leaf);
+  return std::format("{}.{}", matrix.substr(0, matrix.rfind('.')), leaf);
 }
 
 std::map<std::string, Slot> by_name(const Layout& layout) {
@@ -28,25 +26,23 @@ std::map<std::string, Slot> by_name(const Layout& layout) {
 std::string lora_a_of(std::string_view matrix) { return sibling(matrix, kLoraA); }
 std::string lora_b_of(std::string_view matrix) { return sibling(matrix, kLoraB); }
 
-Layout trained_layout(const Layout& model, int64_t rank) {
-  if (rank == 0) return model;
-  Layout trained;
-  for (const Unit& unit : model) {
-    Unit& own = trained.emplace_back();
-    for (const auto& [name, shape, range] : unit.slots) {
-      if (name == kEmbeddingName || name.ends_with("norm.weight")) {
-        own.add(name, shape);
-      } else if (shape.size() == 2 && name.find(".self_attn.") != std::string::npos) {
-        own.add(lora_a_of(name), {rank, shape[1]});
-        own.add(lora_b_of(name), {shape[0], rank});
+TrainingLayout training_layout(const Layout& model, const Config::Lora& lora) {
+  TrainingLayout layout(model);
+  if (lora.rank == 0) return layout;
+  layout.adapter_scale = lora.scale();
+  for (size_t unit = 1; unit < model.size(); ++unit) {  // The embedding trains whole.
+    layout.frozen[unit] = model[unit];
+    Unit& trained = layout.trained[unit] = {};
+    for (const auto& [name, shape, range] : model[unit].slots) {
+      if (name.ends_with("norm.weight")) {
+        trained.add(name, shape);
+      } else if (shape.size() == 2 && name.contains(".self_attn.")) {
+        trained.add(lora_a_of(name), {lora.rank, shape[1]});
+        trained.add(lora_b_of(name), {shape[0], lora.rank});
       }
     }
   }
-  return trained;
-}
-
-Layout frozen_layout(const Layout& model, int64_t rank) {
-  return rank == 0 ? Layout() : Layout(model.begin() + 1, model.end());
+  return layout;
 }
 
 FreshAdapters::FreshAdapters(const TensorSource& base, const Layout& trained, int64_t seed)
@@ -69,7 +65,7 @@ MergedAdapters::MergedAdapters(std::unique_ptr<TensorSource> frozen,
                                const Config::Lora& lora)
     : frozen_(std::move(frozen)),
       trained_(std::move(trained)),
-      slots_(by_name(trained_layout(model, lora.rank))),
+      slots_(by_name(training_layout(model, lora).trained)),
       lora_(lora) {}
 
 void MergedAdapters::read(const std::string& name, int64_t first, std::span<float> out) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <format>
 
 #include "hf/fields.h"
 
@@ -28,20 +29,6 @@ const ScalingType& type_of(const Rope& rope) {
 
 double yarn_gain(double factor, double strength = 1) {
   return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
-}
-
-/// The stretch that makes the base window reach the target.
-double automatic_factor(const Rope& base, int64_t base_window, const Config::Context& context) {
-  if (context.target_length <= base_window) {
-    throw InputError(
-        "context.target_length: {} is within the base model's window of {}; raise it, or set "
-        "context.factor",
-        context.target_length, base_window);
-  }
-  const double ratio = double(context.target_length) / double(base_window);
-  // Servers take a yarn model's window to be its factor times the original, so that must be exact.
-  const bool exact = base.scaling != Scaling::kNone || context.rope == RopeRule::kYarn;
-  return exact ? ratio : std::ceil(ratio);
 }
 
 }  // namespace
@@ -117,15 +104,16 @@ void write_rope(const Rope& rope, Json& config) {
 }
 
 std::string describe(const Rope& rope) {
-  if (rope.scaling == Scaling::kNone) return fmt::format("unscaled, theta {:.0f}", rope.theta);
-  return fmt::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
+  if (rope.scaling == Scaling::kNone) return std::format("unscaled, theta {:.0f}", rope.theta);
+  return std::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
 }
 
-Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim,
-                 Config::Context& context) {
+RopeRule rule_of(const Rope& rope) { return type_of(rope).rule; }
+
+Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, int64_t target_length,
+                 const Stretch& stretch) {
   const bool scaled = base.scaling != Scaling::kNone;
-  const RopeRule rule = context.rope.value_or(scaled ? type_of(base).rule : RopeRule::kLinear);
-  context.rope = rule;
+  const RopeRule rule = stretch.rule;
   if (scaled && rule != RopeRule::kNone && rule != type_of(base).rule) {
     throw InputError(
         "context.rope: the base model already has {} scaling, and two types cannot be stacked "
@@ -134,26 +122,22 @@ Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim,
   }
 
   Rope rope = base;
+  rope.theta = stretch.theta;
   if (rule == RopeRule::kNone || rule == RopeRule::kTheta) {
-    if (context.factor.value_or(1) != 1) {
+    if (stretch.factor != 1)
       throw InputError("context.factor: has no effect under context.rope: none or theta");
-    }
-    context.factor = 1;
-    rope.theta = context.rope_theta.value_or(base.theta);
     return rope;
   }
-
-  if (!context.factor) context.factor = automatic_factor(base, base_window, context);
   if (rule == RopeRule::kNtk) {
     // Dynamic NTK at half the stretch, fixed at the value it takes at the target length.
-    const double strength = std::ceil(*context.factor / 2);
-    const double reach = std::max(1.0, double(context.target_length) / double(base_window));
+    const double strength = std::ceil(stretch.factor / 2);
+    const double reach = std::max(1.0, double(target_length) / double(base_window));
     rope.theta *=
         std::pow(strength * reach - strength + 1, double(head_dim) / double(head_dim - 2));
     return rope;
   }
   rope.scaling = std::ranges::find(kTypes, rule, &ScalingType::rule)->scaling;
-  rope.factor *= *context.factor;
+  rope.factor *= stretch.factor;
   if (!scaled && rule != RopeRule::kLinear) rope.original_window = base_window;
   return rope;
 }

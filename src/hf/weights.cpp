@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include <fmt/format.h>
+#include "endprompt/base/text.h"
 
 namespace endprompt::hf {
 
@@ -55,8 +55,8 @@ Weights::Weights(const fs::path& folder, const Layout& layout) {
       const SafetensorsReader& file = *homes_.at(slot.name);
       if (const auto& shape = file.entries().at(slot.name).shape; shape != slot.shape) {
         throw InputError("{}: {} has shape [{}], but config.json implies [{}]",
-                         file.path().string(), slot.name, fmt::join(shape, ", "),
-                         fmt::join(slot.shape, ", "));
+                         file.path().string(), slot.name, join(shape, ", "),
+                         join(slot.shape, ", "));
       }
     }
   }

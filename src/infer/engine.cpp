@@ -3,16 +3,12 @@
 #include <ATen/ops/cat.h>
 
 #include "endprompt/ops/buffers.h"
+#include "endprompt/plan/inference_memory.h"
 
 namespace endprompt::infer {
 
 KvCache::KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options)
     : entries_(ops::empty({model.blocks, 2, capacity, model.kv_heads, model.head_dim}, options)) {}
-
-int64_t KvCache::bytes(const hf::Architecture& model, int64_t capacity, c10::ScalarType dtype) {
-  return model.blocks * 2 * capacity * model.kv_heads * model.head_dim *
-         static_cast<int64_t>(c10::elementSize(dtype));
-}
 
 at::Tensor KvCache::attend(int64_t block, const ops::Qkv& next) const {
   const int64_t count = next.q.size(1);
@@ -30,7 +26,8 @@ Engine::Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType d
       options_(at::TensorOptions(dtype).device(decoder.device())) {}
 
 int64_t Engine::cache_bytes(int64_t capacity) const {
-  return KvCache::bytes(decoder_.architecture(), capacity, options_.dtype().toScalarType());
+  return kv_cache_elements(decoder_.architecture(), capacity) *
+         static_cast<int64_t>(options_.dtype().itemsize());
 }
 
 Engine::Output Engine::advance(std::span<KvCache* const> caches,
@@ -48,15 +45,14 @@ Engine::Output Engine::advance(std::span<KvCache* const> caches,
       outputs.push_back(caches[i]->attend(
           block, {all.q.narrow(0, i, 1), all.k.narrow(0, i, 1), all.v.narrow(0, i, 1)}));
     }
-    return ops::Attended{outputs.size() == 1 ? outputs.front() : at::cat(outputs)};
+    return ops::Attended{{outputs.size() == 1 ? outputs.front() : at::cat(outputs)}};
   };
   const at::Tensor ids =
       ops::upload(std::vector<int64_t>(tokens.begin(), tokens.end()), decoder_.device());
   Residual stream = decoder_.forward(parameters_, ids, pass);
   for (KvCache* cache : caches) cache->advance(each);
   // The head is fetched whether or not it is needed, so that sharded ranks stay in step.
-  return {std::move(stream),
-          decoder_.head([&](int64_t unit) { return parameters_.weights(unit); })};
+  return {std::move(stream), decoder_.head(parameters_)};
 }
 
 at::Tensor Engine::logits(const Output& output, Range rows) const {
@@ -66,7 +62,8 @@ at::Tensor Engine::logits(const Output& output, Range rows) const {
 
 template <typename Visit>
 void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens, Visit visit) const {
-  const int64_t chunks = ceil_div(std::ssize(tokens), chunk_tokens(decoder_.device().is_cuda()));
+  const int64_t chunks =
+      ceil_div(std::ssize(tokens), prefill_chunk_tokens(decoder_.device().is_cuda()));
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range range = Range{0, std::ssize(tokens)}.piece(chunk, chunks);
     visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size())));
@@ -92,14 +89,17 @@ Scores Engine::score(std::span<const TokenId> tokens, int64_t first) const {
   std::vector<at::Tensor> losses;
   std::vector<at::Tensor> greedy;
   each_chunk(cache, tokens.first(tokens.size() - 1), [&](Range chunk, const Output& output) {
-    for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end; begin += kLogitRows) {
-      const int64_t end = std::min(begin + kLogitRows, chunk.end);
-      const at::Tensor odds =
+    for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end;
+         begin += kScoredLogitRows) {
+      const int64_t end = std::min(begin + kScoredLogitRows, chunk.end);
+      const at::Tensor log_probabilities =
           logits(output, {begin - chunk.begin, end - chunk.begin}).log_softmax(1, at::kFloat);
       const at::Tensor targets = next.slice(0, begin, end);
-      losses.push_back(odds.gather(1, targets.unsqueeze(1)).squeeze(1).neg());
-      greedy.push_back(
-          odds.argmax(1).eq(targets).logical_and(losses.back().isfinite()).to(at::kByte));
+      losses.push_back(log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1).neg());
+      greedy.push_back(log_probabilities.argmax(1)
+                           .eq(targets)
+                           .logical_and(losses.back().isfinite())
+                           .to(at::kByte));
     }
   });
   return {ops::download<float>(at::cat(losses)), ops::download<uint8_t>(at::cat(greedy))};

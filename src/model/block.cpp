@@ -10,8 +10,8 @@ using at::Tensor;
 
 Tensor by_sample(const Tensor& x, const Pass& pass) { return x.unflatten(0, {pass.samples, -1}); }
 
-/// Room for the peaks of the rows of `x`, if the pass has a use for them.
-Tensor peaks_for(const Tensor& x, const Pass& pass) {
+/// Room for the amax of the rows of `x`, if the pass has a use for them.
+Tensor amax_for(const Tensor& x, const Pass& pass) {
   return pass.fp8 ? ops::empty({x.size(0)}, x.options().dtype(at::kFloat)) : Tensor();
 }
 
@@ -28,8 +28,13 @@ Block::Views::Views(const hf::Unit& unit, const Tensor& flat)
       gate_up(view_of(unit, flat, "gate_proj.weight", "up_proj.weight")),
       down(view_of(unit, flat, "down_proj.weight")) {}
 
-Block::Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index, const Tensor& flat)
-    : model_(model), unit_(unit), index_(index), weights_(unit, flat) {}
+Block::Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index,
+             const UnitWeights& weights)
+    : model_(model),
+      unit_(unit),
+      index_(index),
+      weights_(unit, weights.flat),
+      adapters_(weights.adapters) {}
 
 ops::Qkv Block::split_heads(const Tensor& qkv) const {
   const auto parts = qkv.unflatten(1, {-1, model_.head_dim})
@@ -40,8 +45,8 @@ ops::Qkv Block::split_heads(const Tensor& qkv) const {
 Activations Block::activate(const Residual& stream, const Pass& pass) const {
   const double epsilon = model_.norm_epsilon;
   const auto normed = [&](const Tensor& x, const Tensor& residual, const Tensor& norm) {
-    const Tensor peaks = peaks_for(x, pass);
-    return ops::Operand{ops::rms_norm(x, norm, epsilon, residual, peaks), peaks};
+    const Tensor amax = amax_for(x, pass);
+    return ops::Operand{ops::rms_norm(x, norm, epsilon, residual, amax), amax};
   };
   Activations kept;
   kept.input = stream.latest;
@@ -66,22 +71,22 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
 }
 
 Residual Block::finish(const Activations& activations, const Pass& pass) const {
-  const Tensor peaks = peaks_for(activations.gate_up, pass);
+  const Tensor amax = amax_for(activations.gate_up, pass);
   return {ops::Projection(weights_.down, pass.fp8)
-              .forward({ops::swiglu(activations.gate_up, peaks), peaks}),
+              .forward({ops::swiglu(activations.gate_up, amax), amax}),
           activations.middle};
 }
 
 ops::Operand Block::backward(Activations activations, const Pass& pass,
-                             const ops::Operand& gradient, const FlatGradient& flat,
-                             const Adapters* adapters) const {
-  const Views gradients(adapters != nullptr ? adapters->unit : unit_, flat.values);
+                             const ops::Operand& gradient, const FlatGradient& flat) const {
+  const Views gradients(flat.unit, flat.values);
   // Follows `projection.backward(incoming)`, for the matrix that begins with the slot `first`.
-  const auto learn = [&](ops::Projection& projection, Tensor Views::* matrix, const char* first,
-                         const Tensor& x, const ops::Operand& incoming) {
-    if (adapters != nullptr)
-      return adapters->add_gradients(unit_.find(first), x, incoming.values, flat.values);
-    projection.add_weight_gradient(gradients.*matrix, flat.blank, x);
+  const auto weight_gradient = [&](ops::Projection& projection, Tensor Views::* matrix,
+                                   const char* first, const Tensor& x,
+                                   const ops::Operand& incoming) {
+    if ((gradients.*matrix).defined())
+      projection.add_weight_gradient(gradients.*matrix, flat.blank, x);
+    if (adapters_) adapters_->add_gradients(unit_.find(first), x, incoming.values, flat.values);
   };
   // The backward of a norm of `x` and the projection that follows it, plus the residual's `bypass`.
   const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, Tensor Views::* matrix,
@@ -89,27 +94,27 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
                                    const Tensor& bypass) {
     ops::Projection projection(weights_.*matrix, pass.fp8);
     const ops::RmsNormBackward io{projection.backward(incoming), gradients.*norm, bypass,
-                                  ops::empty(x.sizes(), x.options()), peaks_for(x, pass)};
+                                  ops::empty(x.sizes(), x.options()), amax_for(x, pass)};
     ops::rms_norm_backward(x, weights_.*norm, model_.norm_epsilon, io);
-    learn(projection, matrix, first, io.output, incoming);
-    return ops::Operand{io.gradient, io.peaks};
+    weight_gradient(projection, matrix, first, io.output, incoming);
+    return ops::Operand{io.gradient, io.amax};
   };
 
-  const Tensor peaks = peaks_for(activations.gate_up, pass);
+  const Tensor amax = amax_for(activations.gate_up, pass);
   {
     ops::Projection down(weights_.down, pass.fp8);
     const Tensor hidden = down.backward(gradient);
-    ops::swiglu_backward(activations.gate_up, hidden, peaks);
-    learn(down, &Views::down, "down_proj.weight", hidden, gradient);
+    ops::swiglu_backward(activations.gate_up, hidden, amax);
+    weight_gradient(down, &Views::down, "down_proj.weight", hidden, gradient);
   }
   const ops::Operand middle =
       normed_backward(activations.middle, &Views::mlp_norm, &Views::gate_up, "gate_proj.weight",
-                      {std::exchange(activations.gate_up, {}), peaks}, gradient.values);
+                      {std::exchange(activations.gate_up, {}), amax}, gradient.values);
 
   ops::Projection out(weights_.attention_out, pass.fp8);
   const Tensor qkv = attention_backward(activations, pass, out.backward(middle), gradients);
-  learn(out, &Views::attention_out, "o_proj.weight",
-        activations.attended.output.view({qkv.size(0), -1}), middle);
+  weight_gradient(out, &Views::attention_out, "o_proj.weight",
+                  activations.attended.output.view({qkv.size(0), -1}), middle);
   if (gradients.qkv_bias.defined())
     gradients.qkv_bias.add_(qkv.sum(0, /*keepdim=*/false, at::kFloat));
   return normed_backward(activations.input, &Views::attention_norm, &Views::qkv, "q_proj.weight",
@@ -118,8 +123,8 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
 
 Tensor Block::attention_backward(const Activations& activations, const Pass& pass,
                                  const Tensor& gradient, const Views& gradients) const {
-  const ops::Qkv rotated =
-      activations.attended.backward(gradient.view_as(activations.attended.output));
+  const ops::Qkv rotated = activations.attended.backward(
+      gradient.view_as(activations.attended.output), activations.attended);
   Tensor result = ops::empty(activations.qkv.sizes(), activations.qkv.options());
   const auto [q, k, v] = split_heads(result);
   ops::rotate_backward(rotated.q.flatten(0, 1), pass.rotation, q);

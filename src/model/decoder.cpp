@@ -18,7 +18,7 @@ Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, cons
                           const std::function<void(int64_t, Activations)>& keep) const {
   Residual stream;
   {
-    const at::Tensor table = embedding([&](int64_t unit) { return parameters.weights(unit); });
+    const at::Tensor table = embedding(parameters);
     parameters.prefetch(unit_of_block(0));
     stream.latest = ops::empty({tokens.numel(), model_.hidden_size}, table.options());
     at::index_select_out(stream.latest, table, 0, tokens);
@@ -39,15 +39,15 @@ at::Tensor Decoder::logits(const Head& weights, const Residual& stream) const {
       weights.matrix);
 }
 
-at::Tensor Decoder::embedding(const Buffers& buffer) const {
-  return view_of(layout_.front(), buffer(kEmbeddingUnit), hf::kEmbeddingName);
+at::Tensor Decoder::embedding(Parameters& parameters) const {
+  return view_of(layout_.front(), parameters.weights(kEmbeddingUnit).flat, hf::kEmbeddingName);
 }
 
-Head Decoder::head(const Buffers& buffer, const Adapters* adapters) const {
-  const hf::Unit& unit = adapters != nullptr ? adapters->unit : layout_.back();
-  const at::Tensor flat = buffer(head_unit());
+Head Decoder::head(Parameters& parameters) const {
+  const hf::Unit& unit = layout_.back();
+  const at::Tensor flat = parameters.weights(head_unit()).flat;
   return {view_of(unit, flat, "norm.weight"),
-          model_.tied_embeddings ? embedding(buffer) : view_of(unit, flat, hf::kHeadName)};
+          model_.tied_embeddings ? embedding(parameters) : view_of(unit, flat, hf::kHeadName)};
 }
 
 Block Decoder::block(Parameters& parameters, int64_t index) const {

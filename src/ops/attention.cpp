@@ -21,122 +21,171 @@ cpu::Heads heads_of(const Tensor& x) {
 
 /// The CPU's kernels compute in fp32. This holds bf16 operands, widened, for as long as they run.
 struct Widened {
-  explicit Widened(const Qkv& inputs)
+  Widened(const Qkv& inputs, const AttentionOutput& result)
       : q(convert(inputs.q, at::kFloat)),
         k(convert(inputs.k, at::kFloat)),
-        v(convert(inputs.v, at::kFloat)) {}
+        v(convert(inputs.v, at::kFloat)),
+        output(convert(result.output, at::kFloat)),
+        log_sum_exp(result.log_sum_exp.contiguous()) {}
 
-  cpu::Attention problem(const Tensor& output, const Tensor& log_sums) const {
-    return {heads_of(q), heads_of(k), heads_of(v), heads_of(output), log_sums.data_ptr<float>()};
+  cpu::Attention problem(Mask mask) const {
+    return {heads_of(q),
+            heads_of(k),
+            heads_of(v),
+            heads_of(output),
+            log_sum_exp.data_ptr<float>(),
+            mask == Mask::kCausal};
   }
 
-  Tensor q, k, v;
+  Tensor q, k, v, output, log_sum_exp;
 };
 
-Attended cpu_attention(const Qkv& inputs) {
+/// Room for the result of queries `q`, with the output in `dtype`.
+AttentionOutput output_for(const Tensor& q, c10::ScalarType dtype) {
+  return {empty(q.sizes(), q.options().dtype(dtype)),
+          empty({q.size(0), q.size(2), q.size(1)}, q.options().dtype(at::kFloat))};
+}
+
+Attended cpu_attention(const Qkv& inputs, Mask mask) {
   const c10::ScalarType dtype = inputs.q.scalar_type();
-  Tensor output = fp32_like(inputs.q);
-  const Tensor log_sums = empty({output.numel() / output.size(3)}, at::kFloat);
-  const bool decoding = inputs.q.size(0) == 1 && inputs.q.size(1) == 1 && inputs.k.size(1) > 1;
-  (decoding ? cpu::attend_last_token
-            : cpu::attention_forward)(Widened(inputs).problem(output, log_sums));
-  output = convert(output, dtype);
-  return {output, [=](const Tensor& gradient) {
-            const Qkv result{fp32_like(inputs.q), fp32_like(inputs.k), fp32_like(inputs.v)};
-            cpu::attention_backward(Widened(inputs).problem(convert(output, at::kFloat), log_sums),
-                                    {heads_of(convert(gradient, at::kFloat)), heads_of(result.q),
-                                     heads_of(result.k), heads_of(result.v)});
-            return Qkv{convert(result.q, dtype), convert(result.k, dtype),
-                       convert(result.v, dtype)};
+  const AttentionOutput result = output_for(inputs.q, at::kFloat);
+  cpu::attention_forward(Widened(inputs, result).problem(mask));
+  return {{convert(result.output, dtype), result.log_sum_exp},
+          [=](const Tensor& gradient, const AttentionOutput& whole) {
+            const Qkv wide{fp32_like(inputs.q), fp32_like(inputs.k), fp32_like(inputs.v)};
+            cpu::attention_backward(Widened(inputs, whole).problem(mask),
+                                    {heads_of(convert(gradient, at::kFloat)), heads_of(wide.q),
+                                     heads_of(wide.k), heads_of(wide.v)});
+            return Qkv{convert(wide.q, dtype), convert(wide.k, dtype), convert(wide.v, dtype)};
           }};
 }
 
-Attended whole_attention(const Qkv& inputs) {
-  return inputs.q.is_cpu() ? cpu_attention(inputs) : library_attention(inputs);
+Attended attend_on_device(const Qkv& inputs, Mask mask) {
+  if (inputs.q.is_cpu()) return cpu_attention(inputs, mask);
+  return library_attention(training_kernel(inputs, mask), inputs, mask);
 }
 
-/// Cuts the queries along `dim` at `bounds`, and keys and values in proportion, and joins what
-/// `attend(index, part)` makes of each part.
+constexpr int kTokens = 1;
+constexpr int kHeads = 2;
+
+/// Cuts the queries at `bounds` along kTokens or kHeads, and keys and values in proportion, and
+/// joins what `attend(index, part)` makes of each part.
 template <typename Attend>
 Attended in_parts(const Qkv& inputs, int dim, const std::vector<int64_t>& bounds, Attend attend) {
   const auto part = [=](const Tensor& x, size_t index) {
     return x.slice(dim, bounds[index] * x.size(dim) / bounds.back(),
                    bounds[index + 1] * x.size(dim) / bounds.back());
   };
-  const auto like = [](const Tensor& x) { return empty(x.sizes(), x.options()); };
-  const Tensor output = like(inputs.q);
-  std::vector<Attended> parts;
+  const auto output_part = [=](const AttentionOutput& whole, size_t index) {
+    return AttentionOutput{part(whole.output, index), part(whole.log_sum_exp.mT(), index).mT()};
+  };
+  const AttentionOutput joined = output_for(inputs.q, inputs.q.scalar_type());
+  std::vector<decltype(Attended::backward)> backwards;
   for (size_t i = 0; i + 1 < bounds.size(); ++i) {
-    parts.push_back(attend(i, Qkv{part(inputs.q, i), part(inputs.k, i), part(inputs.v, i)}));
-    part(output, i).copy_(parts.back().output);
+    Attended own = attend(i, Qkv{part(inputs.q, i), part(inputs.k, i), part(inputs.v, i)});
+    output_part(joined, i).output.copy_(own.output);
+    output_part(joined, i).log_sum_exp.copy_(own.log_sum_exp);
+    backwards.push_back(std::move(own.backward));
   }
-  return {output, [=](const Tensor& gradient) {
+  return {joined, [=](const Tensor& gradient, const AttentionOutput& whole) {
+            const auto like = [](const Tensor& x) { return empty(x.sizes(), x.options()); };
             Qkv result{like(inputs.q), like(inputs.k), like(inputs.v)};
-            for (size_t i = 0; i < parts.size(); ++i) {
-              const Qkv own = parts[i].backward(part(gradient, i));
+            for (size_t i = 0; i < backwards.size(); ++i) {
+              const Qkv own = backwards[i](part(gradient, i), output_part(whole, i));
               for (const auto x : {&Qkv::q, &Qkv::k, &Qkv::v}) part(result.*x, i).copy_(own.*x);
             }
             return result;
           }};
 }
 
-Attended segmented_attention(const Qkv& inputs, std::span<const Segments> segments) {
+Attended attend_in_segments(const Qkv& inputs, std::span<const Segments> segments) {
   // Heads that share a KV head cannot be told apart, so an odd number of those is first repeated.
-  const int64_t heads = inputs.q.size(2);
-  const int64_t repeats =
-      inputs.k.size(2) % std::ssize(segments) == 0 ? 1 : heads / inputs.k.size(2);
+  const int64_t heads = inputs.q.size(kHeads);
+  const int64_t kv_heads = inputs.k.size(kHeads);
+  const int64_t repeats = kv_heads % std::ssize(segments) == 0 ? 1 : heads / kv_heads;
   const auto as_one_sample = [](const Tensor& x) { return x.flatten(0, 1).unsqueeze(0); };
-  const auto spread = [&](const Tensor& x) {
-    return as_one_sample(repeats == 1 ? x : x.repeat_interleave(repeats, 2));
-  };
-  const Qkv joined{as_one_sample(inputs.q), spread(inputs.k), spread(inputs.v)};
+  const Qkv joined = repeat_kv_heads(
+      {as_one_sample(inputs.q), as_one_sample(inputs.k), as_one_sample(inputs.v)}, repeats);
 
   const auto within = [&](size_t index, const Qkv& part) {
-    if (flash_takes(part.q)) return library_packed_attention(part, segments[index]);
-    return in_parts(part, 1, segments[index].bounds,
-                    [](size_t, const Qkv& segment) { return whole_attention(segment); });
+    if (flash_takes(part.q))
+      return library_attention(packed_flash_kernel(segments[index]), part, Mask::kCausal);
+    return in_parts(part, kTokens, segments[index].bounds, [](size_t, const Qkv& segment) {
+      return attend_on_device(segment, Mask::kCausal);
+    });
   };
   const Attended result = segments.size() == 1 || heads == 1
                               ? within(segments.size() - 1, joined)
-                              : in_parts(joined, 2, {0, heads / 2, heads}, within);
-  return {
-      result.output.view(inputs.q.sizes()), [=](const Tensor& gradient) {
-        const Qkv flat = result.backward(as_one_sample(gradient));
-        const auto gathered = [&](const Tensor& x) {
-          return (repeats == 1 ? x : x.unflatten(2, {-1, repeats}).sum(3)).view(inputs.k.sizes());
-        };
-        return Qkv{flat.q.view(inputs.q.sizes()), gathered(flat.k), gathered(flat.v)};
-      }};
+                              : in_parts(joined, kHeads, {0, heads / 2, heads}, within);
+  return {{result.output.view(inputs.q.sizes()),
+           result.log_sum_exp.view({heads, inputs.q.size(0), -1}).transpose(0, 1)},
+          [=, backward = result.backward](const Tensor& gradient, const AttentionOutput& whole) {
+            const AttentionOutput as_joined{
+                as_one_sample(whole.output),
+                whole.log_sum_exp.transpose(0, 1).reshape({1, heads, -1})};
+            const Qkv flat = sum_kv_heads(backward(as_one_sample(gradient), as_joined), repeats);
+            return Qkv{flat.q.view(inputs.q.sizes()), flat.k.view(inputs.k.sizes()),
+                       flat.v.view(inputs.v.sizes())};
+          }};
 }
 
-void check(const Qkv& inputs) {
-  TORCH_CHECK(inputs.k.sizes() == inputs.v.sizes() && inputs.q.size(1) <= inputs.k.size(1) &&
-              inputs.q.size(2) % inputs.k.size(2) == 0);
+void check_shapes(const Qkv& inputs, Mask mask) {
+  TORCH_CHECK(inputs.k.sizes() == inputs.v.sizes() &&
+              inputs.q.size(kHeads) % inputs.k.size(kHeads) == 0 &&
+              (mask == Mask::kNone || inputs.q.size(kTokens) <= inputs.k.size(kTokens)));
+}
+
+/// Calls `forward`, and counts both it and its backward as attention in a profile.
+template <typename Forward>
+Attended profiled(Forward forward) {
+  const Profile::Span span("attention");
+  Attended result = forward();
+  result.backward = [backward = std::move(result.backward)](const Tensor& gradient,
+                                                            const AttentionOutput& whole) {
+    const Profile::Span span("attention");
+    return backward(gradient, whole);
+  };
+  return result;
 }
 
 }  // namespace
 
-Segments::Segments(std::vector<int64_t> ends, c10::Device device)
-    : bounds(std::move(ends)),
+Segments::Segments(std::vector<int64_t> boundaries, c10::Device device)
+    : bounds(std::move(boundaries)),
       offsets(upload(std::vector<int32_t>(bounds.begin(), bounds.end()), device)) {
   for (size_t i = 1; i < bounds.size(); ++i) longest = std::max(longest, bounds[i] - bounds[i - 1]);
 }
 
-Attended attention(const Qkv& inputs, std::span<const Segments> segments) {
-  check(inputs);
-  TORCH_CHECK(inputs.q.size(1) == inputs.k.size(1) && segments.size() <= 2);
-  const Profile::Span span("attention");
-  Attended result =
-      segments.empty() ? whole_attention(inputs) : segmented_attention(inputs, segments);
-  return {result.output, [backward = std::move(result.backward)](const Tensor& gradient) {
-            const Profile::Span span("attention");
-            return backward(gradient);
-          }};
+Attended attention(const Qkv& inputs, Mask mask) {
+  check_shapes(inputs, mask);
+  return profiled([&] { return attend_on_device(inputs, mask); });
+}
+
+AttentionOutput merge(const AttentionOutput& first, const AttentionOutput& second) {
+  const Tensor total = first.log_sum_exp.logaddexp(second.log_sum_exp);
+  const auto weighted = [&](const AttentionOutput& piece) {
+    return piece.output.mul(piece.log_sum_exp.sub(total).exp_().mT().unsqueeze(-1));
+  };
+  return {weighted(first).add_(weighted(second)).to(first.output.scalar_type()).contiguous(),
+          total};
+}
+
+Attended segmented_attention(const Qkv& inputs, std::span<const Segments> segments) {
+  check_shapes(inputs, Mask::kCausal);
+  TORCH_CHECK(inputs.q.size(kTokens) == inputs.k.size(kTokens) && !segments.empty() &&
+              segments.size() <= 2);
+  return profiled([&] { return attend_in_segments(inputs, segments); });
 }
 
 Tensor cached_attention(const Qkv& inputs) {
-  check(inputs);
-  return inputs.q.is_cpu() ? cpu_attention(inputs).output : library_cached_attention(inputs);
+  check_shapes(inputs, Mask::kCausal);
+  const Tensor& q = inputs.q;
+  if (!q.is_cpu()) return library_attention(any_length_kernel(q), inputs, Mask::kCausal).output;
+  const AttentionOutput result = output_for(q, at::kFloat);
+  const bool decoding = q.size(0) == 1 && q.size(kTokens) == 1 && inputs.k.size(kTokens) > 1;
+  (decoding ? cpu::attend_last_token
+            : cpu::attention_forward)(Widened(inputs, result).problem(Mask::kCausal));
+  return convert(result.output, q.scalar_type());
 }
 
 }  // namespace endprompt::ops

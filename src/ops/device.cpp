@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <format>
 #include <fstream>
 #include <regex>
 
@@ -59,19 +60,19 @@ bool gpu_installed() {
 
 }  // namespace
 
-GpuCensus count_gpus() {
-  GpuCensus census{0, gpu_installed(), "this build has no CUDA kernels; install nvcc and rebuild"};
+VisibleGpus visible_gpus() {
+  VisibleGpus gpus{0, gpu_installed(),
+                   "this build has no CUDA kernels; run scripts/setup.sh -DENDPROMPT_CUDA=ON"};
   if constexpr (cuda::kCompiled) {
-    census.usable = cuda::device_count(census.why_none);
-    if (census.usable > 0 && cuda::describe(0).major < 8) {
+    gpus.usable = cuda::device_count(gpus.why_none);
+    if (gpus.usable > 0 && cuda::describe(0).major < 8) {
       return {0, true, cuda::describe(0).name + " is older than compute capability 8.0"};
     }
   }
-  if (census.usable == 0 && !census.installed) census.why_none = "no GPU was found";
-  return census;
+  return gpus;
 }
 
-DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus) {
+DeviceKind choose_device(Auto<DeviceKind> wanted, const VisibleGpus& gpus) {
   if (wanted == DeviceKind::kCpu) return DeviceKind::kCpu;
   if (gpus.usable > 0) return DeviceKind::kCuda;
   if (wanted) throw InputError("device: cuda cannot be used: {}", gpus.why_none);
@@ -112,10 +113,10 @@ std::string describe(c10::Device device) {
   if constexpr (cuda::kCompiled) {
     if (device.is_cuda()) {
       const cuda::Gpu gpu = cuda::describe(device.index());
-      return fmt::format("{} (sm_{}{}, {})", gpu.name, gpu.major, gpu.minor, memory);
+      return std::format("{} (sm_{}{}, {})", gpu.name, gpu.major, gpu.minor, memory);
     }
   }
-  return fmt::format("CPU ({} threads, {}, {})", at::get_num_threads(), at::get_cpu_capability(),
+  return std::format("CPU ({} threads, {}, {})", at::get_num_threads(), at::get_cpu_capability(),
                      memory);
 }
 

@@ -4,7 +4,6 @@
 
 #include "endprompt/base/math.h"
 #include "endprompt/ops/buffers.h"
-#include "endprompt/ops/matmul.h"
 #include "endprompt/ops/profile.h"
 #include "ops/cuda/runtime.h"
 #include "ops/kernels/kernel.h"
@@ -61,13 +60,13 @@ void turn(const Tensor& x, const Rotation& rotation, const Tensor& out, float di
 }  // namespace
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual,
-                const Tensor& peaks) {
+                const Tensor& amax) {
   Tensor output = empty(x.sizes(), x.options());
   const int64_t width = x.size(-1);
   launch("rms_norm", x, {x.numel() / width, width}, [&]<typename T>(T) {
     return kernels::RmsNorm<T>{
-        rows_of<T>(x),        elements<T>(residual, x.numel()),          elements<T>(weight, width),
-        output.data_ptr<T>(), elements<float>(peaks, x.numel() / width), float(epsilon)};
+        rows_of<T>(x),        elements<T>(residual, x.numel()),         elements<T>(weight, width),
+        output.data_ptr<T>(), elements<float>(amax, x.numel() / width), float(epsilon)};
   });
   return output;
 }
@@ -85,12 +84,12 @@ void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
                                        rows_of<T>(io.gradient),
                                        elements<T>(io.bypass, x.numel()),
                                        elements<T>(io.output, x.numel()),
-                                       elements<float>(io.peaks, rows),
+                                       elements<float>(io.amax, rows),
                                        partials.data_ptr<float>(),
                                        rows,
                                        float(epsilon)};
   });
-  io.weight_gradient.add_(partials.sum(0));
+  if (io.weight_gradient.defined()) io.weight_gradient.add_(partials.sum(0));
 }
 
 void rotate(const Tensor& x, const Rotation& rotation, const Tensor& out) {
@@ -101,38 +100,38 @@ void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Ten
   turn(gradient, rotation, out, -1);
 }
 
-Tensor swiglu(const Tensor& gate_up, const Tensor& peaks) {
+Tensor swiglu(const Tensor& gate_up, const Tensor& amax) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
   Tensor output = empty({grid.rows, grid.width}, gate_up.options());
   launch("swiglu", gate_up, grid, [&]<typename T>(T) {
     return kernels::Swiglu<T>{elements<T>(gate_up, 2 * output.numel()), output.data_ptr<T>(),
-                              elements<float>(peaks, grid.rows), grid.width};
+                              elements<float>(amax, grid.rows), grid.width};
   });
   return output;
 }
 
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& peaks) {
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& amax) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
   launch("swiglu", gate_up, grid, [&]<typename T>(T) {
     const int64_t count = grid.rows * grid.width;
     return kernels::SwigluBackward<T>{elements<T>(gate_up, 2 * count), elements<T>(gradient, count),
-                                      elements<float>(peaks, grid.rows), grid.width};
+                                      elements<float>(amax, grid.rows), grid.width};
   });
 }
 
-Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout) {
+Fp8 quantize(const Tensor& x, Tensor amax, Fp8Layout layout) {
   using Tiles = kernels::Quantize<float>;
   const int64_t rows = x.size(0);
   const int64_t width = x.size(1);
   TORCH_CHECK(rows % 16 == 0 && width % 16 == 0, "fp8 needs multiples of 16, found ", x.sizes());
   const auto fp32 = x.options().dtype(at::kFloat);
-  if (!peaks.defined()) {
-    peaks = empty({rows}, fp32);
+  if (!amax.defined()) {
+    amax = empty({rows}, fp32);
     launch("quantize", x, {rows, width}, [&]<typename T>(T) {
-      return kernels::RowPeaks<T>{elements<T>(x, x.numel()), peaks.data_ptr<float>(), width};
+      return kernels::RowAmax<T>{elements<T>(x, x.numel()), amax.data_ptr<float>(), width};
     });
   }
-  const Tensor peak = peaks.max();
+  const Tensor overall = amax.max();
   const auto fp8 = x.options().dtype(layout.wide_range ? at::kFloat8_e5m2 : at::kFloat8_e4m3fn);
   Fp8 result{layout.by_row ? empty({rows, width}, fp8) : Tensor(),
              layout.by_column ? empty({width, rows}, fp8) : Tensor(), empty({}, fp32)};
@@ -143,7 +142,7 @@ Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout) {
                   std::min(width, Tiles::kTileWidth)};
   launch("quantize", x, grid, [&]<typename T>(T) {
     return kernels::Quantize<T>{elements<T>(x, x.numel()),
-                                peak.data_ptr<float>(),
+                                overall.data_ptr<float>(),
                                 bytes(result.by_row),
                                 bytes(result.by_column),
                                 result.scale.data_ptr<float>(),
@@ -154,29 +153,14 @@ Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout) {
   return result;
 }
 
-HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
-                   const Tensor& weights, const Tensor& head_gradient, int64_t chunk_rows) {
-  const int64_t tokens = hidden.size(0);
-  const int64_t vocabulary = head.size(0);
-  const int64_t chunks = ceil_div(tokens, chunk_rows);
-  const Tensor losses = empty({tokens}, weights.options());
-  const Tensor buffer = empty({ceil_div(tokens, chunks), vocabulary}, hidden.options());
-  Tensor hidden_gradient = empty(hidden.sizes(), hidden.options());
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    const Range rows = Range{0, tokens}.piece(chunk, chunks);
-    const auto part = [&](const Tensor& whole) { return whole.slice(0, rows.begin, rows.end); };
-    const Tensor logits = buffer.slice(0, 0, rows.size());
-    matmul_into(logits, part(hidden), head.t());
-    launch("cross_entropy", logits, {rows.size(), vocabulary}, [&]<typename T>(T) {
-      return kernels::CrossEntropy<T>{logits.data_ptr<T>(),
-                                      elements<int64_t>(targets, tokens) + rows.begin,
-                                      elements<float>(weights, tokens) + rows.begin,
-                                      losses.data_ptr<float>() + rows.begin, vocabulary};
-    });
-    matmul_into(part(hidden_gradient), logits, head);
-    if (head_gradient.defined()) matmul_add(head_gradient, logits.t(), part(hidden));
-  }
-  return {losses.sum(at::kDouble), hidden_gradient};
+void cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& weights,
+                   const Tensor& losses) {
+  const Grid grid{logits.size(0), logits.size(1)};
+  launch("cross_entropy", logits, grid, [&]<typename T>(T) {
+    return kernels::CrossEntropy<T>{
+        elements<T>(logits, logits.numel()), elements<int64_t>(targets, grid.rows),
+        elements<float>(weights, grid.rows), elements<float>(losses, grid.rows), grid.width};
+  });
 }
 
 Tensor sum_of_squares(const Tensor& flat) {

@@ -1,80 +1,164 @@
 #include "ops/library_attention.h"
 
+#include <cmath>
+
+#include <ATen/SDPBackend.h>
+#include <ATen/ops/_efficient_attention_backward.h>
+#include <ATen/ops/_efficient_attention_forward.h>
+#include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
-#include <ATen/ops/_scaled_dot_product_flash_attention.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/_scaled_dot_product_cudnn_attention.h>
+#include <ATen/ops/_scaled_dot_product_cudnn_attention_backward.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <c10/core/GradMode.h>
-#include <torch/csrc/autograd/autograd.h>
+
+#include "endprompt/base/math.h"
 
 namespace endprompt::ops {
 namespace {
 
 using at::Tensor;
 
-Tensor by_head(const Tensor& x) { return x.transpose(1, 2); }
-Tensor by_token(const Tensor& x) { return x.transpose(1, 2).contiguous(); }
+constexpr double kNoDropout = 0;
+constexpr int64_t kHeadSizeMultiple = 8;
 
-/// Of inputs laid out by head. Without a mask it is causal.
-Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v,
-              const std::optional<Tensor>& mask) {
-  // CUDA's only kernel with linear memory for fp32, or for a mask, does not take grouped heads.
-  const int64_t group = q.size(1) / k.size(1);
-  const bool repeat = group > 1 && (q.scalar_type() == at::kFloat || mask);
-  const auto spread = [&](const Tensor& x) { return repeat ? x.repeat_interleave(group, 1) : x; };
-  return at::scaled_dot_product_attention(q, spread(k), spread(v), mask, /*dropout_p=*/0,
-                                          /*is_causal=*/!mask,
-                                          /*scale=*/{}, /*enable_gqa=*/group > 1 && !repeat);
+template <typename Change>
+Qkv each_of(const Qkv& x, Change change) {
+  return {change(x.q), change(x.k), change(x.v)};
 }
 
-/// Runs `kernel(q, k, v)`, and remembers in a small autograd graph which backward goes with it.
-template <typename Kernel>
-Attended recorded(const Qkv& inputs, Kernel kernel) {
-  const c10::AutoGradMode recording(true);
-  std::vector<Tensor> leaves;
-  for (const Tensor& input : {inputs.q, inputs.k, inputs.v})
-    leaves.push_back(input.variable_data().requires_grad_());
-  const Tensor result = kernel(leaves[0], leaves[1], leaves[2]);
-  return {result.detach().contiguous(), [=](const Tensor& gradient) {
-            const auto grads = torch::autograd::grad({result}, leaves, {gradient.contiguous()});
-            return Qkv{grads[0].contiguous(), grads[1].contiguous(), grads[2].contiguous()};
+/// Between [samples, tokens, heads, size] and [samples, heads, tokens, size].
+Tensor swapped(const Tensor& x) { return x.transpose(1, 2); }
+
+Attended cudnn(const Qkv& inputs, Mask mask, double scale) {
+  const Qkv x = each_of(inputs, swapped);
+  const bool causal = mask == Mask::kCausal;
+  const auto [output, log_sum_exp, q_offsets, k_offsets, queries, keys, seed, offset, debug] =
+      at::_scaled_dot_product_cudnn_attention(x.q, x.k, x.v, /*attn_bias=*/{},
+                                              /*compute_log_sumexp=*/true, kNoDropout, causal,
+                                              /*return_debug_mask=*/false, scale);
+  return {{swapped(output), log_sum_exp},
+          [=](const Tensor& gradient, const AttentionOutput& whole) {
+            const auto [q, k, v] = at::_scaled_dot_product_cudnn_attention_backward_symint(
+                swapped(gradient), x.q, x.k, x.v, swapped(whole.output), whole.log_sum_exp, seed,
+                offset,
+                /*attn_bias=*/{}, q_offsets, k_offsets, queries, keys, kNoDropout, causal, scale);
+            return each_of({q, k, v}, swapped);
           }};
+}
+
+/// With `offsets`, tensors have no samples' dimension, and `longest` is of the stretches between
+/// them.
+Attended flash(const Qkv& x, Mask mask, double scale, const Tensor& offsets = {},
+               int64_t longest = 0) {
+  const bool causal = mask == Mask::kCausal;
+  const auto packing = offsets.defined() ? std::optional(offsets) : std::nullopt;
+  const int64_t queries = packing ? longest : x.q.size(1);
+  const int64_t keys = packing ? longest : x.k.size(1);
+  const auto [output, log_sum_exp, seed, unused, debug] =
+      at::_flash_attention_forward(x.q, x.k, x.v, packing, packing, queries, keys, kNoDropout,
+                                   causal, /*return_debug_mask=*/false, scale);
+  return {{output, log_sum_exp}, [=](const Tensor& gradient, const AttentionOutput& whole) {
+            return std::make_from_tuple<Qkv>(at::_flash_attention_backward(
+                gradient, x.q, x.k, x.v, whole.output, whole.log_sum_exp, offsets, offsets, queries,
+                keys, kNoDropout, causal, seed, unused, scale));
+          }};
+}
+
+Attended memory_efficient(const Qkv& x, Mask mask, double scale) {
+  constexpr int64_t kCausalFromBottomRight = 2;
+  const int64_t mask_type = mask == Mask::kCausal ? kCausalFromBottomRight : 0;
+  const auto [output, log_sum_exp, seed, offset, queries, keys] = at::_efficient_attention_forward(
+      x.q, x.k, x.v, /*bias=*/{}, /*cu_seqlens_q=*/{}, /*cu_seqlens_k=*/{}, /*max_seqlen_q=*/{},
+      /*max_seqlen_k=*/{}, kNoDropout, mask_type, /*compute_log_sumexp=*/true, scale);
+  return {{output, log_sum_exp}, [=](const Tensor& gradient, const AttentionOutput& whole) {
+            const auto [q, k, v, bias] = at::_efficient_attention_backward_symint(
+                gradient, x.q, x.k, x.v, /*bias=*/{}, whole.output, /*cu_seqlens_q=*/{},
+                /*cu_seqlens_k=*/{}, queries, keys, whole.log_sum_exp, kNoDropout, seed, offset,
+                mask_type,
+                /*bias_requires_grad=*/false, scale);
+            return Qkv{q, k, v};
+          }};
+}
+
+bool prefers_cudnn(const Qkv& inputs, Mask mask) {
+  const bool causal = mask == Mask::kCausal;
+  // cuDNN aligns a causal mask with the first key.
+  if (!flash_takes(inputs.q) || (causal && inputs.q.size(1) != inputs.k.size(1))) return false;
+  const c10::AutoGradMode training(true);  // The choice must suit the backward too.
+  const Qkv x =
+      each_of(inputs, [](const Tensor& t) { return swapped(t).variable_data().requires_grad_(); });
+  return at::_fused_sdp_choice(x.q, x.k, x.v, /*attn_mask=*/{}, kNoDropout, causal, /*scale=*/{},
+                               /*enable_gqa=*/x.q.size(1) != x.k.size(1)) ==
+         std::to_underlying(at::SDPBackend::cudnn_attention);
 }
 
 }  // namespace
 
-/// LibTorch picks the kernel: cuDNN on an H100, and flash on an A100.
-Attended library_attention(const Qkv& inputs) {
-  return recorded(inputs, [](const Tensor& q, const Tensor& k, const Tensor& v) {
-    return attend(by_head(q), by_head(k), by_head(v), std::nullopt).transpose(1, 2);
-  });
-}
-
 bool flash_takes(const Tensor& q) {
-  return q.is_cuda() && q.scalar_type() == at::kBFloat16 && q.size(3) % 8 == 0 && q.size(3) <= 256;
+  return q.is_cuda() && q.scalar_type() == at::kBFloat16 && q.size(3) <= 256;
 }
 
-Attended library_packed_attention(const Qkv& inputs, const Segments& segments) {
-  return recorded(inputs, [&](const Tensor& q, const Tensor& k, const Tensor& v) {
-    return std::get<0>(at::_flash_attention_forward(
-                           q.squeeze(0), k.squeeze(0), v.squeeze(0), segments.offsets,
-                           segments.offsets, segments.longest, segments.longest, /*dropout_p=*/0,
-                           /*is_causal=*/true, /*return_debug_mask=*/false))
-        .unsqueeze(0);
-  });
+AttentionKernel training_kernel(const Qkv& inputs, Mask mask) {
+  return prefers_cudnn(inputs, mask) ? AttentionKernel{cudnn} : any_length_kernel(inputs.q);
 }
 
-Tensor library_cached_attention(const Qkv& inputs) {
-  const Tensor q = by_head(inputs.q);
-  const Tensor k = by_head(inputs.k);
-  const Tensor v = by_head(inputs.v);
-  // Flash aligns its causal mask with the last key, as is needed here; the public operator aligns
-  // it with the first. Unlike cuDNN, flash also builds no plan for each new length.
-  if (flash_takes(q)) {
-    return by_token(std::get<0>(
-        at::_scaled_dot_product_flash_attention(q, k, v, /*dropout_p=*/0, /*is_causal=*/true)));
-  }
-  return by_token(
-      attend(q, k, v, q.new_ones({q.size(2), k.size(2)}, at::kBool).tril_(k.size(2) - q.size(2))));
+AttentionKernel any_length_kernel(const Tensor& q) {
+  if (!flash_takes(q)) return {memory_efficient, /*takes_grouped_heads=*/false};
+  return {[](const Qkv& inputs, Mask mask, double scale) { return flash(inputs, mask, scale); }};
+}
+
+AttentionKernel packed_flash_kernel(const Segments& segments) {
+  return {[&segments](const Qkv& inputs, Mask mask, double scale) -> Attended {
+    const Attended packed = flash(each_of(inputs, [](const Tensor& x) { return x.squeeze(0); }),
+                                  mask, scale, segments.offsets, segments.longest);
+    return {{packed.output.unsqueeze(0), packed.log_sum_exp},
+            [backward = packed.backward](const Tensor& gradient, const AttentionOutput& whole) {
+              return each_of(
+                  backward(gradient.squeeze(0), {whole.output.squeeze(0), whole.log_sum_exp}),
+                  [](const Tensor& x) { return x.unsqueeze(0); });
+            }};
+  }};
+}
+
+Attended library_attention(const AttentionKernel& kernel, const Qkv& inputs, Mask mask) {
+  const Tensor& q = inputs.q;
+  const int64_t size = q.size(3);
+  const int64_t repeats = kernel.takes_grouped_heads ? 1 : q.size(2) / inputs.k.size(2);
+  // Zeros at the end of each head change no score.
+  const int64_t padding = round_up(size, kHeadSizeMultiple) - size;
+  const auto padded = [=](const Tensor& x) {
+    return padding == 0 ? x : at::constant_pad_nd(x, {0, padding});
+  };
+  const auto trimmed = [=](const Tensor& x) { return x.narrow(3, 0, size).contiguous(); };
+  const auto by_query = [=](const Tensor& x) {
+    return x.view({q.size(0), q.size(2), -1}).narrow(2, 0, q.size(1));
+  };
+
+  const Attended own = kernel.run(repeat_kv_heads(each_of(inputs, padded), repeats), mask,
+                                  1 / std::sqrt(double(size)));
+  return {{trimmed(own.output), by_query(own.log_sum_exp)},
+          [=, backward = own.backward, log_sum_exp = own.log_sum_exp](
+              const Tensor& gradient, const AttentionOutput& whole) {
+            Tensor sums = log_sum_exp;
+            if (!whole.log_sum_exp.is_alias_of(sums))
+              by_query(sums = sums.clone()).copy_(whole.log_sum_exp);
+            const Qkv result =
+                backward(padded(gradient).contiguous(), {padded(whole.output).contiguous(), sums});
+            return each_of(sum_kv_heads(result, repeats), trimmed);
+          }};
+}
+
+Qkv repeat_kv_heads(const Qkv& inputs, int64_t repeats) {
+  if (repeats == 1) return inputs;
+  return {inputs.q, inputs.k.repeat_interleave(repeats, 2), inputs.v.repeat_interleave(repeats, 2)};
+}
+
+Qkv sum_kv_heads(const Qkv& gradients, int64_t repeats) {
+  if (repeats == 1) return gradients;
+  const auto summed = [=](const Tensor& x) { return x.unflatten(2, {-1, repeats}).sum(3); };
+  return {gradients.q, summed(gradients.k), summed(gradients.v)};
 }
 
 }  // namespace endprompt::ops

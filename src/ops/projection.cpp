@@ -25,7 +25,7 @@ Tensor scaled_product(Tensor out, const Tensor& a, const Tensor& a_scale, const 
 
 Tensor Projection::forward(const Operand& x, const Tensor& bias) const {
   if (!fp8_) return linear(x.values, weight_, bias);
-  const Fp8 input = quantize(x.values, x.peaks, {.by_row = true});
+  const Fp8 input = quantize(x.values, x.amax, {.by_row = true});
   const Fp8 weight = quantize(weight_, {}, {.by_row = true});
   return scaled_product(empty({x.values.size(0), weight_.size(0)}, weight_.options()), input.by_row,
                         input.scale, weight.by_row, weight.scale,
@@ -34,7 +34,7 @@ Tensor Projection::forward(const Operand& x, const Tensor& bias) const {
 
 Tensor Projection::backward(const Operand& gradient) {
   if (!fp8_) return ops::matmul(gradient_ = gradient.values, weight_);
-  gradient_fp8_ = quantize(gradient.values, gradient.peaks,
+  gradient_fp8_ = quantize(gradient.values, gradient.amax,
                            {.by_row = true, .by_column = true, .wide_range = true});
   const Fp8 weight = quantize(weight_, {}, {.by_column = true});
   return scaled_product(empty({gradient.values.size(0), weight_.size(1)}, weight_.options()),

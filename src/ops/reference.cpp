@@ -35,7 +35,9 @@ Tensor attention(const Qkv& inputs, std::span<const Segments> segments) {
       scores.new_ones(scores.sizes(), at::kBool).triu(scores.size(3) - scores.size(2) + 1);
   for (int64_t head = 0; head < heads && !segments.empty(); ++head) {
     const Tensor& offsets = (head < heads / 2 ? segments.front() : segments.back()).offsets;
-    const Tensor owner = at::repeat_interleave(offsets.diff()).view({scores.size(0), -1, 1});
+    const std::optional<int64_t> tokens = scores.size(0) * scores.size(2);  // Spares a wait.
+    const Tensor owner =
+        at::repeat_interleave(offsets.diff(), tokens).view({scores.size(0), -1, 1});
     hidden.select(1, head).logical_or_(owner != owner.mT());
   }
   return scores.masked_fill(hidden, -INFINITY)

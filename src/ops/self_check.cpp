@@ -7,11 +7,11 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/GradMode.h>
-#include <fmt/core.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "endprompt/base/math.h"
 #include "endprompt/ops/device.h"
+#include "endprompt/ops/head_loss.h"
 #include "endprompt/ops/matmul.h"
 #include "endprompt/ops/projection.h"
 #include "endprompt/ops/reference.h"
@@ -51,7 +51,7 @@ class Checker {
   }
 
   /// What fp8 adds to bf16.
-  std::vector<Comparison> run_fp8() { return {peaks(), fp8_projection()}; }
+  std::vector<Comparison> run_fp8() { return {amax(), fp8_projection()}; }
 
  private:
   using Pairs = std::vector<std::pair<Tensor, Tensor>>;
@@ -96,7 +96,7 @@ class Checker {
                   {product, leaf(y).t().mm(leaf(x))}});
   }
 
-  Comparison peaks() {
+  Comparison amax() {
     const Tensor x = random({tokens_, 2 * shape_.width});
     const Tensor weight = random({x.size(1)});
     const Tensor found = random_fp32({4, tokens_});
@@ -108,7 +108,7 @@ class Checker {
     Pairs pairs;
     for (const Tensor& rows : {normed, io.gradient, gated, x})
       pairs.emplace_back(found[std::ssize(pairs)], rows.abs().amax(1));
-    return judge("peaks", 2, pairs);
+    return judge("amax", 2, pairs);
   }
 
   Comparison fp8_projection() {
@@ -116,17 +116,17 @@ class Checker {
     const Tensor w = random({round_up(shape_.vocabulary, 16) + 2048, x.size(1)}, 0.02);
     const Tensor bias = random({w.size(0)});
     const Tensor incoming = random({x.size(0), w.size(0)}, 1e-6);
-    const Tensor twin_x = reference::round_to_fp8(x, at::kFloat8_e4m3fn);
-    const Tensor twin_w = reference::round_to_fp8(w, at::kFloat8_e4m3fn);
-    const Tensor twin_incoming = reference::round_to_fp8(incoming, at::kFloat8_e5m2);
+    const Tensor exact_x = reference::round_to_fp8(x, at::kFloat8_e4m3fn);
+    const Tensor exact_w = reference::round_to_fp8(w, at::kFloat8_e4m3fn);
+    const Tensor exact_incoming = reference::round_to_fp8(incoming, at::kFloat8_e5m2);
     Projection projection(w, /*fp8=*/true);
-    Pairs pairs{{projection.forward({x}, bias), twin_x.mm(twin_w.t()) + bias}};
+    Pairs pairs{{projection.forward({x}, bias), exact_x.mm(exact_w.t()) + bias}};
     const Tensor total = random_fp32(w.sizes());
     for (const bool blank : {true, false}) {
-      pairs.emplace_back(projection.backward({incoming}), twin_incoming.mm(twin_w));
+      pairs.emplace_back(projection.backward({incoming}), exact_incoming.mm(exact_w));
       projection.add_weight_gradient(total, blank, x);
     }
-    pairs.emplace_back(total, 2 * twin_incoming.t().mm(twin_x));
+    pairs.emplace_back(total, 2 * exact_incoming.t().mm(exact_x));
     return judge("fp8 projection", 2,
                  pairs);  // Tensor cores add fp8 products at about bf16's precision.
   }
@@ -136,11 +136,11 @@ class Checker {
     const Tensor residual = random(x.sizes());
     const Tensor weight = random({shape_.width});
     const Tensor sum = leaf(x) + leaf(residual);
-    const Tensor twin_weight = leaf(weight);
-    const Tensor expected = reference::rms_norm(sum, twin_weight, kEpsilon);
+    const Tensor exact_weight = leaf(weight);
+    const Tensor expected = reference::rms_norm(sum, exact_weight, kEpsilon);
     const RmsNormBackward io{random(x.sizes()), random_fp32(weight.sizes()), random(x.sizes()),
                              random(x.sizes())};
-    const auto grads = gradients(expected, io.gradient, {sum, twin_weight});
+    const auto grads = gradients(expected, io.gradient, {sum, exact_weight});
     const Tensor weight_gradient = io.weight_gradient + grads[1];
     const Tensor output = rms_norm(x, weight, kEpsilon, residual);
     rms_norm_backward(x, weight, kEpsilon, io);
@@ -170,23 +170,23 @@ class Checker {
     const Tensor x = random_heads(shape_.heads);
     const Tensor angles = random_fp32({tokens_, shape_.head_dim / 2}) * 3;
     const Rotation table{angles.cos(), angles.sin()};
-    const Tensor twin = leaf(x);
-    const Tensor expected = reference::rotate(twin, table);
+    const Tensor exact = leaf(x);
+    const Tensor expected = reference::rotate(exact, table);
     const Tensor incoming = random(x.sizes());
     const Tensor outgoing = random_heads(shape_.heads);
     rotate(x, table, x);
     rotate_backward(incoming, table, outgoing);
-    return judge("rope", 1, {{x, expected}, {outgoing, gradients(expected, incoming, {twin})[0]}});
+    return judge("rope", 1, {{x, expected}, {outgoing, gradients(expected, incoming, {exact})[0]}});
   }
 
   Comparison gated_mlp() {
     const Tensor gate_up = random({tokens_, 2 * shape_.width}, 3);
     gate_up[0][0].fill_(-200);  // Where exp overflows.
-    const Tensor twin = leaf(gate_up);
-    const Tensor expected = reference::swiglu(twin);
+    const Tensor exact = leaf(gate_up);
+    const Tensor expected = reference::swiglu(exact);
     const Tensor output = swiglu(gate_up);
     const Tensor gradient = random(output.sizes());
-    const Tensor expected_gradient = gradients(expected, gradient, {twin})[0];
+    const Tensor expected_gradient = gradients(expected, gradient, {exact})[0];
     swiglu_backward(gate_up, gradient);
     return judge("swiglu", 1,
                  {{output, expected}, {gradient, expected}, {gate_up, expected_gradient}});
@@ -209,8 +209,10 @@ class Checker {
     const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]}, segments);
     const Tensor incoming = random(expected.sizes());
     const auto grads = gradients(expected, incoming, leaves);
-    const Attended result = attention({parts[0], parts[1], parts[2]}, segments);
-    const Qkv actual = result.backward(incoming);
+    const Qkv inputs{parts[0], parts[1], parts[2]};
+    const Attended result =
+        segments.empty() ? attention(inputs) : segmented_attention(inputs, segments);
+    const Qkv actual = result.backward(incoming, result);
     const auto last = [&](const Tensor& x, int64_t count) {
       return x.narrow(0, 0, 1).slice(1, -count);
     };
@@ -238,8 +240,8 @@ class Checker {
     const auto grads = gradients(expected, expected.new_ones({}), leaves);
     const Tensor head_gradient = random_fp32(head.sizes());
     const Tensor expected_head_gradient = head_gradient + grads[1];
-    const HeadLoss result =
-        head_loss(hidden, head, targets, weights, head_gradient, tokens_ / 3 + 1);
+    const HeadLoss result = head_loss(hidden, head, weighted_cross_entropy(targets, weights),
+                                      head_gradient, tokens_ / 3 + 1);
     return judge("head + cross-entropy", 3,
                  {{result.loss, expected},
                   {result.hidden_gradient, grads[0]},
@@ -282,13 +284,14 @@ class Checker {
 
 double relative_error(const Tensor& actual, const Tensor& expected) {
   TORCH_CHECK(actual.sizes() == expected.sizes(), actual.sizes(), " against ", expected.sizes());
-  const Tensor exact = expected.detach().to(at::kDouble);
+  // On the host: a device that computes nothing would find no difference.
+  const Tensor exact = expected.detach().to(at::kCPU, at::kDouble);
   const Tensor difference = (actual.detach().to(exact.options()) - exact).abs().max();
   return (difference / exact.abs().max()).item<double>();
 }
 
-std::vector<Comparison> compare_with_twins(c10::Device device, Precision precision,
-                                           const CheckShape& shape) {
+std::vector<Comparison> compare_with_references(c10::Device device, Precision precision,
+                                                const CheckShape& shape) {
   Checker checker(device, dtype_of(precision), shape);
   return precision == Precision::kFp8 ? checker.run_fp8() : checker.run();
 }
@@ -296,12 +299,8 @@ std::vector<Comparison> compare_with_twins(c10::Device device, Precision precisi
 void require_sound_operators(c10::Device device, Precision precision) {
   if (precision == Precision::kFp8) require_sound_operators(device, Precision::kBf16);
   for (const CheckShape& shape : kCheckShapes) {
-    for (const Comparison& check : compare_with_twins(device, precision, shape)) {
-      if (check.passed()) continue;
-      throw std::runtime_error(fmt::format(
-          "{} differs from its reference by {:.1e} on {} (limit {:.1e}); see `endprompt doctor`",
-          check.op, check.error, device.str(), check.tolerance));
-    }
+    for (const Comparison& check : compare_with_references(device, precision, shape))
+      require_agreement(check, device);
   }
 }
 

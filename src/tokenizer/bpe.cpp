@@ -1,6 +1,7 @@
 #include "tokenizer/bpe.h"
 
 #include <algorithm>
+#include <format>
 #include <utility>
 
 #include "tokenizer/byte_letters.h"
@@ -37,7 +38,7 @@ void Bpe::index_letters(bool byte_fallback) {
     letter_ids_[letter.code] = id;
   });
   for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
-    const auto id = vocabulary_.find(fmt::format("<0x{:02X}>", byte));
+    const auto id = vocabulary_.find(std::format("<0x{:02X}>", byte));
     byte_ids_[byte] = byte_fallback && id ? *id : kAbsent;
   }
   has_all_bytes_ = std::ranges::count(byte_ids_, kAbsent) == 0;

@@ -4,8 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include <fmt/ranges.h>
-
+#include "endprompt/base/text.h"
 #include "tokenizer/byte_letters.h"
 #include "tokenizer/component.h"
 
@@ -14,7 +13,7 @@ namespace {
 
 using Pieces = Decoder::Pieces;
 
-void fuse(Pieces& pieces) { pieces = {fmt::format("{}", fmt::join(pieces, ""))}; }
+void fuse(Pieces& pieces) { pieces = {join(pieces, "")}; }
 
 /// An added token need not be spelled in byte letters. If it is not, it stands for itself.
 std::string bytes_of(const std::string& piece) {
@@ -111,7 +110,7 @@ Decoder::Decoder(const Json& component) : separator_(component.is_null() ? " " :
 
 std::string Decoder::decode(Pieces pieces) const {
   for (const Step& step : steps_) step(pieces);
-  return fmt::format("{}", fmt::join(pieces, separator_));
+  return join(pieces, separator_);
 }
 
 }  // namespace endprompt::tokenization

@@ -1,3 +1,4 @@
+#include <cstdint>  // SentencePiece's header needs it, and does not include it.
 #include <utility>
 
 #include <sentencepiece_processor.h>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <format>
 #include <string>
 
 #include "tokenizer/component.h"
@@ -61,7 +62,7 @@ Splitter Splitter::digits(bool individually) {
 
 Splitter Splitter::before(char32_t marker) {
   return Splitter(Pattern::literal(to_utf8(marker)), Behavior::kWithNext)
-      .breaks_at(fmt::format(R"([\s\S]\x{{{:X}}})", uint32_t{marker}), Boundary::kWithinWord);
+      .breaks_at(std::format(R"([\s\S]\x{{{:X}}})", uint32_t{marker}), Boundary::kWithinWord);
 }
 
 Splitter& Splitter::breaks_at(std::string_view pairs, Boundary elsewhere) {

@@ -1,5 +1,6 @@
 #include "endprompt/tokenizer/tokenizer.h"
 
+#include <format>
 #include <limits>
 
 #include "endprompt/base/file.h"
@@ -93,7 +94,7 @@ Tokenizer::Tokenizer(const fs::path& folder) : impl_(std::make_unique<Impl>()) {
   impl_->backend = read_backend(file, contents, options);
   impl_->eos = find_eos(folder, *impl_->backend);
   const std::string rest =
-      fmt::format("{} {} {}", bos().value_or(-1), eos().value_or(-1), options.legacy);
+      std::format("{} {} {}", bos().value_or(-1), eos().value_or(-1), options.legacy);
   impl_->fingerprint = Hasher().add(contents).add(rest).digest();
 }
 

@@ -5,7 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "endprompt/base/parallel.h"
-#include "endprompt/train/learner.h"
+#include "endprompt/train/training_state.h"
 
 namespace endprompt {
 
@@ -35,7 +35,7 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
   }
 }
 
-void save_checkpoint(distributed::Job& job, const fs::path& destination, const Learner& learner,
+void save_checkpoint(distributed::Job& job, const fs::path& destination, const TrainingState& state,
                      const Progress& progress, const RunRecord& record,
                      const hf::ModelFiles& model_files) {
   std::optional<StagedFolder> staged;
@@ -45,10 +45,10 @@ void save_checkpoint(distributed::Job& job, const fs::path& destination, const L
   // A failure is shared before it is thrown, so that rank 0 gets to clear away what was staged.
   Json report;
   try {
-    const std::vector<StatePart> parts = learner.parts();
+    const std::vector<StatePart> parts = state.parts();
     std::vector<Checksums> written(parts.size());
     parallel_tasks(std::ssize(parts),
-                   [&](int64_t i) { written[i] = learner.save(parts[i], folder); });
+                   [&](int64_t i) { written[i] = state.save(parts[i], folder); });
     for (const Checksums& file : written) report.update(file);
   } catch (const std::exception& error) {
     report = first_line_of(error);

@@ -1,6 +1,7 @@
 #include "train/reporter.h"
 
 #include <algorithm>
+#include <format>
 #include <utility>
 
 #include <spdlog/spdlog.h>
@@ -20,7 +21,7 @@ nlohmann::ordered_json Reporter::report(const StepMetrics& metrics) {
     spdlog::warn("step {} is skipped: its loss ({}) or gradient norm ({}) is not finite",
                  metrics.step, metrics.loss, metrics.grad_norm);
   } else {
-    const std::string text = fmt::format(
+    const std::string text = std::format(
         "step {}/{}  loss {:.4f}  {:.0f} tokens/s  {} left  grad norm {:.3f}  lr {:.2e}  {}",
         metrics.step, last_step_, metrics.loss, rate,
         format_duration(mean_seconds_ * double(last_step_ - metrics.step)), metrics.grad_norm,
@@ -53,7 +54,7 @@ void report_profile(const ops::Profile& profile, const std::filesystem::path& fi
   for (const auto& [name, entry] : entries) {
     document[name] = {
         {"calls", entry.calls}, {"seconds", entry.seconds}, {"share", entry.seconds / total}};
-    line += fmt::format(" {} {:.1f}%", name, 100 * entry.seconds / total);
+    line += std::format(" {} {:.1f}%", name, 100 * entry.seconds / total);
   }
   write_json(file, document);
   spdlog::info(line);

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include <spdlog/spdlog.h>
-
 #include "endprompt/base/parallel.h"
 #include "endprompt/data/corpus_files.h"
+#include "endprompt/eval/probe_text.h"
 #include "endprompt/ops/device.h"
+#include "endprompt/plan/open_dataset.h"
+#include "endprompt/plan/stored_run.h"
 #include "endprompt/train/checkpointer.h"
-#include "endprompt/train/evaluator.h"
+#include "endprompt/train/initial_weights.h"
 
 namespace endprompt {
 namespace {
@@ -26,10 +27,9 @@ auto leader_first(Job& job, Produce produce) {
   return result;
 }
 
-c10::Device open_own_device(Config& config, const Job& job) {
-  const ops::GpuCensus gpus = ops::count_gpus();
-  const DeviceKind kind = ops::choose_device(config.device, gpus);
-  config.device = kind;
+c10::Device open_own_device(Auto<DeviceKind> wanted, const Job& job) {
+  const ops::VisibleGpus gpus = ops::visible_gpus();
+  const DeviceKind kind = ops::choose_device(wanted, gpus);
   const distributed::World& world = job.world();
   // A scheduler may show each rank only its own GPU.
   const bool shared = (gpus.usable == 1 && !world.own_launcher) ||
@@ -42,10 +42,11 @@ c10::Device open_own_device(Config& config, const Job& job) {
 }
 
 /// All ranks must make the same plan, so it goes by the smallest of them.
-Hardware survey(DeviceKind kind, c10::Device device, Job& job) {
+Hardware shared_hardware(c10::Device device, Job& job) {
   const int64_t own =
       ops::total_memory_bytes(device) / (device.is_cpu() ? job.ranks_per_node() : 1);
-  Hardware hardware{kind, job.size(), job.ranks_per_node(), own};
+  Hardware hardware{device.is_cpu() ? DeviceKind::kCpu : DeviceKind::kCuda, job.size(),
+                    job.ranks_per_node(), own, ops::supports(device, Precision::kFp8)};
   for (const std::string& theirs : job.exchange(std::to_string(own))) {
     hardware.memory_bytes = std::min<int64_t>(hardware.memory_bytes, std::stoll(theirs));
   }
@@ -74,78 +75,65 @@ void require_agreement(Job& job, const RunRecord& record) {
 }
 
 void require_disk(const Setup& setup) {
-  const Config& config = setup.record.config;
-  const int64_t every = config.checkpoint.every_steps;
-  const int64_t steps = setup.budget.steps();
+  const Config::Checkpoint& settings = setup.spec.checkpoint;
+  const int64_t every = settings.every_steps;
+  const int64_t steps = setup.schedule.steps();
   if (!setup.folder || steps == setup.start.step) return;
   const int64_t saves = every == 0 ? 1 : ceil_div(steps, every) - setup.start.step / every;
-  int64_t bytes = setup.planner.checkpoint_bytes(MemoryPlan::of(config.train));
+  int64_t bytes = setup.execution.costs.checkpoint_bytes;
   for (const auto& [name, contents] : setup.model_files) bytes += std::ssize(contents);
-  setup.folder->require_space(bytes, saves, config.checkpoint.keep);
+  setup.folder->require_space(bytes, saves, settings.keep);
 }
 
 }  // namespace
 
 Setup set_up(const Config& wanted, Job& job) {
-  RunRecord record{wanted};
-  Config& config = record.config;
-  const c10::Device device = open_own_device(config, job);
-  if (config.train.precision && !ops::supports(device, *config.train.precision)) {
-    throw InputError("train.precision: fp8 needs compute capability 8.9, and this is {}",
-                     ops::describe(device));
-  }
-  const Hardware hardware = survey(config.device.value(), device, job);
-  record.ranks = hardware.ranks;
-  record.memory_bytes = hardware.memory_bytes;
+  const c10::Device device = open_own_device(wanted.device, job);
+  const Hardware hardware = shared_hardware(device, job);
   std::optional<RunFolder> folder;
-  const std::optional<RunRecord> stored = claim_folder(job, config.output, folder);
-  find_corpus_files(config.data.files);
-  config.data.cache_dir = cache_folder(config.data);
+  const std::optional<RunRecord> stored = claim_folder(job, wanted.output, folder);
+  find_corpus_files(wanted.data.files);  // A wrong path is refused before a model is downloaded.
 
-  const StoredModel base = leader_first(job, [&] { return StoredModel(config.model); });
-  const hf::Architecture model = extend(base.architecture(), config);
-  Planner planner(model, config, hardware);
-  if (stored) {
-    adopt_plan(*stored, record);
-    if (!config.data.waves) config.data.waves = stored->config.data.waves;
-    require_same_settings(*stored, record);
-  }
-  planner.resolve(config);
+  const StoredModel base = leader_first(job, [&] { return StoredModel(wanted.model); });
+  const RunSpec spec = resolve_run(wanted, base.architecture(), stored, default_cache_folder());
+  const Execution execution = plan_execution(spec, wanted, hardware, stored);
+  if (stored) log_overruled_defaults(wanted, *stored);
 
-  auto [weights, dataset] = leader_first(job, [&] {
-    auto tensors = initial_weights(config, base);
-    return std::pair(std::move(tensors), open_dataset(config, base));
-  });
+  auto weights = leader_first(job, [&] { return base_weights(spec, base); });
+  Dataset dataset = leader_first(job, [&] { return open_dataset(spec, base.tokenizer()); });
   const hf::ModelFolder files = base.folder();
-  record.model_revision = files.revision;
-  record.model_fingerprint = fingerprint(base.architecture(), *weights);
-  record.corpus_fingerprint = dataset.fingerprint();
+  const RunRecord record{.config = resolved_config(spec, execution),
+                         .model_revision = files.revision,
+                         .model_fingerprint = fingerprint(spec.base, *weights),
+                         .corpus_fingerprint = dataset.fingerprint(),
+                         .ranks = hardware.ranks,
+                         .memory_bytes = hardware.memory_bytes};
   if (stored) require_same_inputs(*stored, record);
   require_agreement(job, record);
 
-  std::optional<Checkpoint> resume_point = find_resume_point(job, {config.output});
+  std::optional<Checkpoint> resume_point = find_resume_point(job, {spec.output});
   const Progress start = resume_point ? resume_point->progress() : Progress{};
-  const Budget budget(config, dataset.samples_per_epoch(), start);
-  Setup setup{record,
-              device,
-              model,
-              planner,
-              std::move(folder),
-              std::move(dataset),
-              std::move(weights),
-              hf::read_model_files(files.path, model),
-              std::move(resume_point),
-              start,
-              budget,
-              base};
-  if (config.eval.enabled == true) {
-    setup.probe = leader_first(
-        job, [&] { return probe_for_run(config, base, setup.dataset, budget.samples()); });
+  const StepSchedule schedule = spec.schedule(dataset.samples_per_epoch(), start);
+  std::optional<eval::Probe> probe;
+  if (execution.memory.evaluates) {
+    probe = leader_first(job, [&] {
+      return eval::probe_for_run(spec, base.tokenizer(), dataset, schedule.samples());
+    });
   }
+  Setup setup{.spec = spec,
+              .execution = execution,
+              .record = record,
+              .device = device,
+              .folder = std::move(folder),
+              .base = base,
+              .base_weights = std::move(weights),
+              .model_files = hf::read_model_files(files.path, spec.extended),
+              .dataset = std::move(dataset),
+              .resume_point = std::move(resume_point),
+              .start = start,
+              .schedule = schedule,
+              .probe = std::move(probe)};
   require_disk(setup);
-  if (const int64_t window = base.architecture().sliding_window; window > 0) {
-    spdlog::info("the sliding window of {} is turned off, in training and in the export", window);
-  }
   return setup;
 }
 

@@ -6,29 +6,30 @@
 #include <c10/core/Device.h>
 
 #include "endprompt/distributed/job.h"
+#include "endprompt/eval/probe.h"
 #include "endprompt/hf/export.h"
-#include "endprompt/infer/probe.h"
-#include "endprompt/train/memory_plan.h"
-#include "endprompt/train/recipe.h"
-#include "endprompt/train/run_folder.h"
+#include "endprompt/plan/execution.h"
+#include "endprompt/store/run_folder.h"
+#include "endprompt/store/stored_model.h"
 
 namespace endprompt {
 
-/// All that a run needs, checked and agreed on by every rank. Nothing has been loaded or begun.
+/// All that a run needs, checked and agreed on by every rank. Nothing has been loaded, and the run
+/// folder has only been tidied: damaged checkpoints are set aside, and half-written ones removed.
 struct Setup {
-  RunRecord record;
+  const RunSpec spec;
+  const Execution execution;
+  const RunRecord record;
   c10::Device device;
-  hf::Architecture model;  ///< The extended one.
-  Planner planner;
   std::optional<RunFolder> folder;  ///< On rank 0 only.
-  Dataset dataset;
+  StoredModel base;
   std::unique_ptr<hf::TensorSource> base_weights;
   hf::ModelFiles model_files;
+  Dataset dataset;
   std::optional<Checkpoint> resume_point;
   Progress start;
-  Budget budget;
-  StoredModel base;
-  std::optional<infer::Probe> probe;  ///< If the run evaluates itself.
+  StepSchedule schedule;
+  std::optional<eval::Probe> probe;  ///< If the run evaluates itself.
 };
 
 /// Makes the cheap checks first: a typo must not wait for a corpus to be tokenized.

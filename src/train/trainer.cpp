@@ -1,19 +1,20 @@
 #include "endprompt/train/trainer.h"
 
+#include <format>
 #include <future>
 
-#include <fmt/format.h>
 #include <spdlog/spdlog.h>
 #include <spdlog/stopwatch.h>
 
 #include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
+#include "endprompt/hf/lora.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/self_check.h"
+#include "endprompt/train/accumulation.h"
 #include "endprompt/train/checkpointer.h"
-#include "endprompt/train/evaluator.h"
-#include "endprompt/train/learner.h"
-#include "endprompt/train/revived_embedding.h"
+#include "endprompt/train/initial_weights.h"
+#include "endprompt/train/optimizer.h"
 #include "train/reporter.h"
 #include "train/setup.h"
 
@@ -26,74 +27,69 @@ class Trainer {
  public:
   Trainer(Setup& setup, distributed::Group& group)
       : setup_(setup),
-        config_(setup.record.config),
+        spec_(setup.spec),
+        runtime_(setup.execution.runtime),
         group_(group),
         job_(group.job()),
-        learner_(setup.model, config_, setup.planner, group),
-        held_out_(setup.dataset.held_out(config_.eval.held_out_samples)),
+        state_(hf::training_layout(hf::layout_of(spec_.extended), spec_.lora),
+               setup.execution.memory, group),
+        accumulator_(spec_, setup.execution.memory, next_token_loss, state_),
+        held_out_(setup.dataset.held_out(spec_.probes.held_out_samples)),
         progress_(setup.start),
         saved_step_(setup.start.step) {}
 
   Outcome run() {
     load();
     limit_steps();
-    if (!job_.alone() && config_.train.overlap) learner_.check_overlap(setup_.dataset.sample(0));
+    if (!job_.alone() && runtime_.overlap) accumulator_.check_overlap(setup_.dataset.sample(0));
     note_stop_signals();
     job_.exchange();  // Nothing is written until every rank would stop in good order.
     if (setup_.folder) setup_.folder->begin(setup_.record, progress_.step);
     try {
       return loop();
     } catch (const std::exception& error) {
-      throw std::runtime_error(fmt::format("{}; stopped at step {}, with the first {} saved",
+      throw std::runtime_error(std::format("{}; stopped at step {}, with the first {} saved",
                                            first_line_of(error), progress_.step, saved_step_));
     }
   }
 
  private:
-  void limit_steps() { job_.limit_stalls(config_.train.timeout_seconds, "train.timeout_seconds"); }
+  void limit_steps() { job_.limit_stalls(runtime_.timeout_seconds, "train.timeout_seconds"); }
   void limit_io() {
-    job_.limit_stalls(config_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
+    job_.limit_stalls(spec_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   }
 
   void load() {
     limit_io();
     if (setup_.resume_point) {
       spdlog::info("resuming after step {}", progress_.step);
-      for (const StatePart part : learner_.parts())
-        learner_.load(part, *setup_.resume_point->open(part));
+      for (const StatePart part : state_.parts())
+        state_.load(part, *setup_.resume_point->open(part));
     } else {
-      const RevivedEmbedding weights(*setup_.base_weights, setup_.model,
-                                     setup_.dataset.settings().end_prompts);
-      if (!weights.revived().empty()) {
-        spdlog::info(
-            "end-prompt tokens with untrained embeddings start from the mean embedding: {}",
-            fmt::join(weights.revived(), ", "));
-      }
-      const hf::Layout trained = hf::trained_layout(hf::layout_of(setup_.model), config_.lora.rank);
-      learner_.load(StatePart::kWeights, hf::FreshAdapters(weights, trained, config_.seed));
-      learner_.load(StatePart::kFrozen, weights);
+      load_initial_weights(state_, spec_, *setup_.base_weights,
+                           setup_.dataset.settings().end_prompts);
     }
     job_.exchange();
   }
 
   Outcome loop() {
-    const int64_t last_step = setup_.budget.steps();
-    const int64_t every = config_.checkpoint.every_steps;
-    if (progress_.step == 0) evaluate(setup_.base.architecture());
-    Reporter reporter(last_step, setup_.planner.flops_per_token());
+    const int64_t last_step = setup_.schedule.steps();
+    const int64_t every = spec_.checkpoint.every_steps;
+    if (progress_.step == 0) evaluate(spec_.base);
+    Reporter reporter(last_step, setup_.execution.costs.flops_per_token);
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
       StepMetrics metrics = step();
       const bool stop = poll_ranks(metrics.peak_memory_bytes);
       const bool last = progress_.step == last_step;
-      if (!held_out_.empty() && (last || progress_.step % config_.eval.held_out_every == 0)) {
-        metrics.held_out_loss = learner_.loss_on(held_out_);
+      if (!held_out_.empty() && (last || progress_.step % spec_.probes.held_out_every == 0)) {
+        metrics.held_out_loss = accumulator_.loss_on(held_out_);
       }
       if (setup_.folder) setup_.folder->append_metrics(reporter.report(metrics));
 
       skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
       if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
-        throw std::runtime_error(fmt::format(
+        throw std::runtime_error(std::format(
             "the loss or gradient was not finite for {} steps in a row", skipped_in_a_row));
       }
       // Weights that give no finite loss must not push a good checkpoint out.
@@ -101,15 +97,15 @@ class Trainer {
           every > 0 && progress_.step / every > saved_step_ / every && !metrics.skipped;
       if (due || last || stop) save();
       if (stop && !last) return Outcome::kStopped;
-      if (const int64_t period = config_.eval.every_steps;
+      if (const int64_t period = spec_.probes.every_steps;
           period > 0 && progress_.step % period == 0 && !last) {
-        evaluate(setup_.model);
+        evaluate(spec_.extended);
       }
     }
-    evaluate(setup_.model);
+    evaluate(spec_.extended);
     if (const fs::path before = paths_.evaluation(0) += ".json";
         setup_.probe && job_.leads() && fs::exists(before)) {
-      compare_reports(before, paths_.evaluation(last_step) += ".json");
+      eval::compare_reports(before, paths_.evaluation(last_step) += ".json");
     }
     return Outcome::kFinished;
   }
@@ -125,19 +121,19 @@ class Trainer {
   }
 
   StepMetrics step() {
-    const Range indices = setup_.budget.next_batch(progress_);
+    const Range indices = setup_.schedule.batch_from(progress_.samples);
     const std::vector<Sample> batch =
         (upcoming_.valid() ? std::move(upcoming_) : fetch(indices)).get();
-    upcoming_ = fetch(setup_.budget.next_batch({.samples = indices.end}));
-    const double rate = setup_.budget.learning_rate(progress_.step + 1);
+    upcoming_ = fetch(setup_.schedule.batch_from(indices.end));
+    const double rate = setup_.schedule.learning_rate(progress_.step + 1);
 
     std::optional<ops::Profile> profile;  // The first step would show only the warming up.
-    if (config_.train.profile && progress_.step == setup_.start.step + 1)
-      profile.emplace(setup_.device);
-    const StepResult result = learner_.step(batch, progress_, rate);
+    if (runtime_.profile && progress_.step == setup_.start.step + 1) profile.emplace(setup_.device);
+    const at::Tensor loss = accumulator_.accumulate(batch, progress_.step);
+    const StepResult result = optimizer_step(state_, loss, spec_, progress_, rate);
     if (profile && job_.leads()) report_profile(*profile, paths_.root / "profile.json");
     progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
-    const int64_t length = setup_.dataset.settings().sequence_length;
+    const int64_t length = spec_.data.sequence_length;
     int64_t tokens = 0;
     for (const Sample& sample : batch) tokens += std::ssize(sample.input_ids);
     return {progress_.step,
@@ -161,13 +157,12 @@ class Trainer {
   void evaluate(const hf::Architecture& model) {
     if (!setup_.probe) return;
     const Decoder decoder(model, setup_.device);
-    const infer::Engine engine(decoder, learner_.parameters(),
-                               ops::dtype_of(config_.train.precision.value()));
-    const infer::Report report =
-        infer::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
+    const infer::Engine engine(decoder, state_, ops::dtype_of(setup_.execution.memory.precision));
+    const eval::Report report =
+        eval::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
     if (!job_.leads()) return;
     make_folder(paths_.evaluation(progress_.step).parent_path());
-    infer::save(report, paths_.evaluation(progress_.step));
+    eval::save(report, paths_.evaluation(progress_.step));
     spdlog::info("eval at step {}: short-context loss {:.4f}, retrieval at {} tokens {:.0f}%",
                  progress_.step, report.short_loss.value_or(NAN), report.retrieval.back().length,
                  100 * report.retrieval.back().mean());
@@ -178,40 +173,45 @@ class Trainer {
     const spdlog::stopwatch stopwatch;
     const fs::path destination = paths_.checkpoint(progress_.step);
     if (setup_.folder) setup_.folder->sync_metrics();
-    save_checkpoint(job_, destination, learner_, progress_, setup_.record, setup_.model_files);
+    save_checkpoint(job_, destination, state_, progress_, setup_.record, setup_.model_files);
     saved_step_ = progress_.step;
     spdlog::info("saved {} in {:.2f} s", destination.string(), stopwatch.elapsed().count());
-    if (setup_.folder) setup_.folder->prune_checkpoints(config_.checkpoint.keep);
+    if (setup_.folder) setup_.folder->prune_checkpoints(spec_.checkpoint.keep);
     job_.exchange();
     limit_steps();
   }
 
   Setup& setup_;
-  const Config& config_;
-  RunPaths paths_{config_.output};
+  const RunSpec& spec_;
+  const Config::Runtime& runtime_;
+  RunPaths paths_{spec_.output};
   distributed::Group& group_;
   distributed::Job& job_;
-  Learner learner_;
+  TrainingState state_;
+  GradientAccumulator accumulator_;
   std::vector<Sample> held_out_;
   Progress progress_;
   int64_t saved_step_;
   std::future<std::vector<Sample>> upcoming_;
 };
 
-void announce(const Setup& setup, int ranks) {
-  const Config& config = setup.record.config;
-  const MemoryPlan plan = MemoryPlan::of(config.train);
-  spdlog::info("training {} for a window of {} tokens with RoPE {}", config.model,
-               setup.model.window, describe(setup.model.rope));
-  spdlog::info("{} steps of {} x {} tokens on {} x {}", setup.budget.steps(),
-               config.train.batch_size, setup.dataset.settings().sequence_length, ranks,
+void log_plan(const Setup& setup) {
+  const RunSpec& spec = setup.spec;
+  const auto& [hardware, plan, costs, runtime, evaluation_left_out] = setup.execution;
+  spdlog::info("training {} for a window of {} tokens with RoPE {}", spec.model,
+               spec.extended.window, describe(spec.extended.rope));
+  if (const int64_t window = spec.base.sliding_window; window > 0)
+    spdlog::info("the sliding window of {} is turned off, in training and in the export", window);
+  spdlog::info("{} steps of {} x {} tokens on {} x {}", setup.schedule.steps(),
+               spec.optimizer.batch_size, spec.data.sequence_length, hardware.ranks,
                ops::describe(setup.device));
-  if (setup.budget.steps() < config.train.warmup_steps) {
+  if (setup.schedule.steps() < spec.optimizer.warmup_steps) {
     spdlog::warn("the run ends within its {} steps of warm-up (train.warmup_steps)",
-                 config.train.warmup_steps);
+                 spec.optimizer.warmup_steps);
   }
-  spdlog::info("plan: {}; about {}", describe(plan, ranks),
-               format_bytes(setup.planner.memory(plan).total()));
+  if (evaluation_left_out) spdlog::info(kEvaluationLeftOut);
+  spdlog::info("plan: {}; about {}", describe(plan, hardware.ranks),
+               format_bytes(costs.memory.total()));
 }
 
 Outcome train_as(const Config& config, distributed::Job& job) {
@@ -220,18 +220,19 @@ Outcome train_as(const Config& config, distributed::Job& job) {
   const bool evaluated = job.broadcast([&] {
     return fs::exists(RunPaths{config.output}.evaluation(setup.start.step) += ".json") ? "yes" : "";
   }) == "yes";
-  if (setup.start.step == setup.budget.steps() && (evaluated || !setup.probe)) {
+  if (setup.start.step == setup.schedule.steps() && (evaluated || !setup.probe)) {
     spdlog::info("{} has finished its {} steps; raise the budget to go on", config.output,
                  setup.start.step);
     if (setup.folder) setup.folder->prune_checkpoints(config.checkpoint.keep);
     return Outcome::kFinished;
   }
-  announce(setup, job.size());
+  log_plan(setup);
   job.limit_stalls(config.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   if (setup.device.is_cuda()) {
-    ops::require_sound_operators(setup.device, setup.record.config.train.precision.value());
+    ops::require_sound_operators(setup.device, setup.execution.memory.precision);
   }
   distributed::Group group(job, setup.device);
+  group.set_overlap(setup.execution.runtime.overlap);
   const Outcome outcome = Trainer(setup, group).run();
   group.close();
   if (outcome == Outcome::kStopped) {

@@ -1,10 +1,10 @@
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
 
-import pytest
-
-from support.runs import BINARY, ROOT, assert_identical, run_endprompt
+from support.libraries import libraries_of
+from support.runs import ROOT, assert_identical, run_endprompt
 
 
 def test_doctor_checks_every_operator():
@@ -17,14 +17,26 @@ def test_the_manual_lists_the_keys_as_they_are_declared():
     assert run_endprompt("keys").stdout in (ROOT / "docs/configuration.md").read_text()
 
 
-def test_every_cuda_library_comes_from_the_wheel():
-    linked = subprocess.check_output(["ldd", BINARY], text=True).splitlines()
-    if not any("libtorch_cuda" in line for line in linked):
-        pytest.skip("this build has no CUDA")
-    for library in ("libcudart", "libcublas", "libcudnn", "libnccl", "libnvrtc-builtins"):
-        found = [line for line in linked if line.strip().startswith(library + ".")]
-        assert found
-        assert all("site-packages" in line for line in found)
+def test_the_toolchain_that_is_asked_for_is_named(tmp_path):
+    """A compiler whose library is older is stood in for by a header."""
+    (tmp_path / "version").write_text("#define _GLIBCXX_RELEASE 12\n")
+    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-GNinja", f"-DCMAKE_CXX_FLAGS=-I{tmp_path}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "endprompt needs GCC 16" in result.stderr
+
+
+def test_set_up_on_an_old_system_says_how_to_take_the_conda_route(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / "bin").mkdir()
+    for tool in ("bash", "cmp", "cut", "dirname", "head"):
+        (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
+    (tmp_path / "bin/g++").write_text("#!/bin/sh\necho 11.4.0\n")
+    (tmp_path / "bin/g++").chmod(0o755)
+    environment = {"PATH": str(tmp_path / "bin")}
+    result = run_endprompt(program=tmp_path / "scripts/setup.sh", env=environment, status=2)
+    assert "GCC 16 is not on PATH" in result.stderr
+    assert "put micromamba, mamba or conda on PATH" in result.stderr.splitlines()[-1]
 
 
 def test_the_wheel_is_built_for_what_it_runs_with():
@@ -70,4 +82,6 @@ def test_an_outside_program_trains_with_the_installed_library(run, tmp_path):
         model,
         "--dry-run",
     ]
+    for program in (prefix / "bin/endprompt", build / "outside"):
+        assert libraries_of(program)["libstdc++.so.6"].is_relative_to(prefix)
     assert "-> 32768" in subprocess.check_output(installed, cwd=tmp_path, text=True)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from random_model import SHAPES
+from endprompt_tools.random_models import SHAPES
 from support.runs import ROOT, assert_refused, run_endprompt
 
 LLAMA3 = SHAPES["llama3-8b"] | {"model_type": "llama", "rope_theta": 500000}

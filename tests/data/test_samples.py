@@ -5,7 +5,7 @@ import shutil
 import pytest
 from tokenizers import Tokenizer
 
-from random_model import save_tokenizer
+from endprompt_tools.random_models import save_tokenizer
 from support.runs import PROSE, read_lines, run_endprompt, write_lines
 
 BOS, EOS = 0, 1

@@ -6,7 +6,7 @@ import sys
 import pytest
 from safetensors.torch import load_file
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support.runs import PROSE, Run, assert_close, assert_identical, assert_same_updates, free_port
 
 

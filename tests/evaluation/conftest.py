@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 from tokenizers import Tokenizer, decoders, models, processors
 
-from evaluation import driver
-from evaluation.longbench.suite import DATASETS
+from endprompt_tools.evaluation import driver
+from endprompt_tools.evaluation.longbench.suite import DATASETS
 from longbench import LONGBENCH
 from ruler import RULER
 

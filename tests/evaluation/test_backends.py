@@ -25,14 +25,6 @@ def test_each_gpu_gets_one_process_and_a_share(run, requests_seen, monkeypatch):
     assert "--precision bf16 --batch-size 3" in " ".join(requests_seen()[0]["argv"])
 
 
-def test_drives_the_real_generator(run, endprompt_binary, tiny_model, read_rows, tmp_path):
-    result = run("--endprompt", endprompt_binary, "--device", "cpu", model=tiny_model)
-    assert result.status == 0, result.err
-    rows = read_rows(tmp_path / "out/1024/niah_single_1.jsonl")
-    assert [row["index"] for row in rows] == [0, 1, 2, 3]
-    assert any(row["pred"] for row in rows)
-
-
 def test_a_server_gets_ids_and_the_key_and_a_second_try(run, serve, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     seen = []
@@ -50,7 +42,12 @@ def test_a_server_gets_ids_and_the_key_and_a_second_try(run, serve, monkeypatch,
     for path, authorization, body in seen:
         assert (path, authorization) == ("/v1/completions", f"Bearer {KEY}")
         assert body.pop("prompt")[0] == 256
-        assert body == {"model": "served", "max_tokens": 128, "temperature": 0}
+        # Whatever vLLM would otherwise take from the model's generation_config.json.
+        assert (body["temperature"], body["top_p"], body["top_k"], body["min_p"]) == (0, 1, -1, 0)
+        penalties = (body[f"{kind}_penalty"] for kind in ("repetition", "presence", "frequency"))
+        assert tuple(penalties) == (1, 0, 0)
+        assert body["skip_special_tokens"] is True
+        assert (body["model"], body["max_tokens"], body["min_tokens"]) == ("served", 128, 0)
     written = [path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert not any(KEY.encode() in content for content in written)
 

@@ -8,10 +8,10 @@ from zipfile import ZipFile
 
 import pytest
 
-from evaluation.datastore import DataStore, Source, download_all
-from evaluation.process import Failure, InputError
-from evaluation.ruler import wording
-from evaluation.ruler.materials import Materials, join_essays
+from endprompt_tools.evaluation.datastore import DataStore, Source, download_all
+from endprompt_tools.evaluation.process import Failure, InputError
+from endprompt_tools.evaluation.ruler import wording
+from endprompt_tools.evaluation.ruler.materials import Materials, join_essays
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from evaluation.longbench.suite import DATASETS
+from endprompt_tools.evaluation.longbench.suite import DATASETS
 
 BOS = 256
 
@@ -95,6 +95,22 @@ def test_scores_upstreams_folder_by_category(longbench, write_rows, tmp_path):
     assert results["mean"] == 50.0
     assert results["chinese"] == {"summarization": 100.0, "code": 0.0, "mean": 50.0}
     assert set(folder.iterdir()) == before
+
+
+def test_runs_are_compared_on_the_sets_that_they_share(longbench, write_rows, tmp_path):
+    few, every, e = tmp_path / "few", tmp_path / "every", tmp_path / "pred_e/model"
+    for name in DATASETS:
+        row = prediction("red" if name == "qasper" else "7") | {"all_classes": ["red"]}
+        row |= {"answers": ["Paragraph 1 段落1"]} if "retrieval" in name else {}
+        write_rows(every / f"{name}.jsonl", [row])
+    for folder in (few, e):
+        write_rows(folder / "qasper.jsonl", [prediction("red")])
+    compared = longbench("compare", few, every, "--paper", "--json").json
+    assert compared["runs"] == {
+        str(run): {"single-doc QA": 100, "mean": 100} for run in (few, every)
+    }
+    assert "paper: EndPrompt" in longbench("compare", every, "--paper", "--json").json["runs"]
+    assert "different records" in longbench("compare", few, e).err
 
 
 def test_longbench_e_buckets_end_below_4000_and_8000(longbench, write_rows, tmp_path):

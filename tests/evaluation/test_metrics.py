@@ -2,8 +2,8 @@
 
 import pytest
 
-from evaluation.longbench.suite import DATASETS
-from evaluation.ruler.scoring import mark
+from endprompt_tools.evaluation.longbench.suite import DATASETS
+from endprompt_tools.evaluation.ruler.scoring import mark
 
 CLASSES = ["salt", "water", "lake", "river", "salt water lake"]
 

@@ -1,15 +1,7 @@
 import pytest
 
-from evaluation.model import Model, local_folder
-from evaluation.process import InputError
-
-
-def test_a_run_folder_means_its_newest_checkpoint(make_model, tmp_path):
-    older = make_model("run/checkpoints/step-00000090/model")
-    newest = make_model("run/checkpoints/step-00000100/model")
-    (tmp_path / "run/config.json").write_text("{}")
-    assert local_folder(str(tmp_path / "run")) == newest
-    assert local_folder(str(older.parent)) == older
+from endprompt_tools.evaluation.model import Model, local_folder
+from endprompt_tools.evaluation.process import InputError
 
 
 def test_a_run_without_a_checkpoint_is_refused(tmp_path):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evaluation.ruler.suite import TASKS
+from endprompt_tools.evaluation.ruler.suite import TASKS
 
 BOS = 256
 
@@ -83,19 +83,50 @@ def test_only_a_small_overrun_comes_off_the_cap(
     assert [request["max_new_tokens"] for request in requests_seen()] == caps
 
 
-def test_compares_nvidias_predictions_with_the_paper(ruler, write_rows, tmp_path):
-    for length, found in ((8192, "a"), (131072, "")):
-        for task in ("vt", "qa_1"):
-            row = {"pred": found, "outputs": ["a", "b"], "length": length}
-            write_rows(tmp_path / f"theirs/{length}/pred/{task}.jsonl", [row])
-    compared = ruler("compare", tmp_path / "theirs", "--paper", "--out", tmp_path / "both")
+@pytest.fixture
+def predicted(write_rows, tmp_path):
+    """A folder of NVIDIA's predictions, from whether those of each length are right."""
 
+    def write(name, right, tasks=TASKS):
+        for length, found in right.items():
+            for task in tasks:
+                row = {"pred": "a" * found, "outputs": ["a"], "length": length}
+                write_rows(tmp_path / f"{name}/{length}/pred/{task}.jsonl", [row])
+        return tmp_path / name
+
+    return write
+
+
+def test_runs_are_compared_on_the_tasks_and_lengths_that_they_share(ruler, predicted, tmp_path):
+    base = predicted("base", {4096: True}, ["vt", "qa_1"])
+    extended = predicted("extended", {4096: True, 65536: False}, ["vt", "qa_1"])
+    predicted("extended", {4096: False, 65536: False}, ["cwe"])
+    compared = ruler(
+        "compare", base, extended, "--paper", "--out", tmp_path / "both", "--json"
+    ).json
+    assert compared["runs"] == {
+        str(base): {"4K": 100, "mean": 100},
+        str(extended): {"4K": 100, "64K": 0, "mean": 100},
+    }
+    notes = " ".join(compared["notes"])
+    for fact in ("has them: cwe", "every row has: 4K", "paper's rows are left out"):
+        assert fact in notes
+    assert (tmp_path / "both/results.png").exists()
+    assert "no task in common" in ruler("compare", base, predicted("x", {4096: 1}, ["fwe"])).err
+
+
+def test_the_papers_mean_is_taken_over_the_same_lengths(ruler, predicted):
+    short = predicted("short", {4096: True, 8192: False, 131072: False})
+    compared = ruler("compare", short, "--paper")
     table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in compared.out.split("\n")]
     assert table[0] == ["run", "4K", "8K", "16K", "32K", "64K", "128K", "mean"]
-    assert table[2][1:] == ["", "75.00", "", "", "", "0.00", "37.50"]
-    assert table[3][0] == "paper: EndPrompt"
-    assert "2 of the 13 tasks" in compared.out
-    assert (tmp_path / "both/results.png").exists()
+    assert table[2][1:] == ["100.00", "0.00", "", "", "", "0.00", "50.00"]
+    assert table[4] == ["paper: LCEG", "82.41", "79.28", "75.14", "71.15", "53.20", "", "80.84"]
+    assert "PoSE" not in compared.out  # The paper gives only its mean.
+
+    whole = predicted("whole", {1024 * n: True for n in (4, 8, 16, 32, 64)})
+    rows = ruler("compare", whole, "--paper", "--json").json["runs"]
+    assert (rows["paper: EndPrompt"]["mean"], rows["paper: PoSE"]) == (76.03, {"mean": 78.91})
 
 
 def test_a_runs_name_stays_text(ruler, write_rows, tmp_path):

@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
-from evaluation.datastore import DataStore
-from evaluation.process import InputError
-from evaluation.ruler.materials import Materials
-from evaluation.ruler.sizing import Sampler, largest_size
-from evaluation.ruler.suite import TASKS
-from evaluation.ruler.task import Setting
+from endprompt_tools.evaluation.datastore import DataStore
+from endprompt_tools.evaluation.process import InputError
+from endprompt_tools.evaluation.ruler.materials import Materials
+from endprompt_tools.evaluation.ruler.sizing import Sampler, largest_size
+from endprompt_tools.evaluation.ruler.suite import TASKS
+from endprompt_tools.evaluation.ruler.task import Setting
 
 # From NVIDIA's generator, run at length 4096 on `ruler_data` with the same word counting:
 # the longest "length" among 20 samples, and the number of answers.

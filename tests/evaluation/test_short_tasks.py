@@ -5,12 +5,15 @@ import json
 import pytest
 
 import short_tasks
+from support.runs import Run
 
 FAKE_LM_EVAL = """
 import json, os, pathlib, sys
 
 option = lambda name: sys.argv[sys.argv.index(name) + 1]
 task, folder = option("--tasks"), pathlib.Path(option("--output_path"), "model")
+model = pathlib.Path(json.loads(option("--model_args"))["pretrained"])
+assert (model / "config.json").exists() and not (model / "manifest.json").exists()
 if task == os.environ.get("FAKE_FAILURE"):
     sys.exit(1)
 may_run_code = "--confirm_run_unsafe_code" in sys.argv and os.environ["HF_ALLOW_CODE_EVAL"] == "1"
@@ -30,8 +33,17 @@ def run(make_model, tmp_path, monkeypatch):
         (packages / f"{name}.py").write_text(source)
     monkeypatch.syspath_prepend(packages)
     monkeypatch.setenv("PYTHONPATH", str(packages))
-    common = [str(make_model()), "--out", str(tmp_path / "out"), "--json"]
-    return lambda *arguments: short_tasks.main([*common, *arguments])
+    common = ["--out", str(tmp_path / "out"), "--json"]
+    return lambda *arguments, model=None: short_tasks.main(
+        [str(model or make_model()), *common, *arguments]
+    )
+
+
+def test_a_run_folder_is_exported_for_the_time_being(run, tiny_model, corpus, tmp_path):
+    trained = Run(tmp_path / "run", tiny_model, corpus)
+    trained.train()
+    assert run("--tasks", "mmlu", model=trained.folder) == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"mmlu", "results.json"}
 
 
 @pytest.mark.parametrize(

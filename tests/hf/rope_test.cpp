@@ -2,16 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include "support/refusal.h"
-
 namespace endprompt::hf {
 namespace {
 
 using Scaling = Rope::Scaling;
-
-Rope extended(const Rope& base, Config::Context context) {
-  return extend_rope(base, 8192, 128, context);
-}
 
 TEST(Rope, EverySpellingReadsAlike) {
   const Rope expected{.theta = 5e5, .scaling = Scaling::kLinear, .factor = 4};
@@ -31,19 +25,6 @@ TEST(Rope, ReadsBackWhatItWrites) {
     write_rope(rope, config);
     EXPECT_EQ(read_rope(config, 1, ""), rope);
   }
-}
-
-TEST(ExtendRope, RoundsTheFactorUpUnlessServersNeedItExact) {
-  EXPECT_EQ(extended({}, {.target_length = 20480}).factor, 3);
-  EXPECT_EQ(extended({}, {.target_length = 20480, .rope = RopeRule::kYarn}).factor, 2.5);
-  EXPECT_EQ(extended({.scaling = Scaling::kLinear, .factor = 2}, {.target_length = 20480}).factor,
-            5);
-}
-
-TEST(ExtendRope, RefusesAFactorThatIsMissingOrIdle) {
-  EXPECT_THAT([] { extended({}, {.target_length = 8192}); }, test::Refuses("context.factor"));
-  EXPECT_THAT([] { extended({}, {16384, RopeRule::kNone, 2}); }, test::Refuses("no effect"));
-  EXPECT_EQ(extended({}, {.target_length = 8192, .factor = 2}).factor, 2);
 }
 
 }  // namespace

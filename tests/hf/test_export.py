@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import PROSE, assert_close, assert_refused, edit_json, run_endprompt
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import (
     ON_DEVICE,

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import PROSE, assert_close, edit_json
 

@@ -7,9 +7,10 @@
 
 #include "endprompt/ops/buffers.h"
 #include "endprompt/ops/fused.h"
+#include "endprompt/ops/head_loss.h"
+#include "endprompt/ops/matmul.h"
 #include "endprompt/ops/self_check.h"
 #include "ops/cpu/gemm.h"
-#include "ops/library_attention.h"
 #include "support/devices.h"
 #include "support/refusal.h"
 
@@ -19,7 +20,7 @@ namespace {
 class Operators : public test::OnEachDevice {};
 INSTANTIATE_TEST_SUITE_P(All, Operators, Operators::cases(), Operators::name);
 
-TEST_P(Operators, MatchTheirTwins) {
+TEST_P(Operators, MatchTheirReferences) {
   std::vector<CheckShape> shapes(kCheckShapes.begin(), kCheckShapes.end());
   shapes.push_back({1, 2, 1, 1, 4, 3, 5});         // Smaller than one vector.
   shapes.push_back({2, 129, 6, 2, 64, 576, 385});  // One past a block of keys and a slab.
@@ -29,7 +30,7 @@ TEST_P(Operators, MatchTheirTwins) {
     precisions.push_back(Precision::kFp8);
   for (const Precision each : precisions) {
     for (const CheckShape& shape : shapes) {
-      for (const Comparison& check : compare_with_twins(device(), each, shape)) {
+      for (const Comparison& check : compare_with_references(device(), each, shape)) {
         EXPECT_TRUE(check.passed()) << check.op << " at length " << shape.length << ": "
                                     << check.error << " > " << check.tolerance;
       }
@@ -84,29 +85,37 @@ TEST_P(Operators, AccumulatingKeepsEveryNan) {
   EXPECT_TRUE(total.isnan().all().item<bool>());
 }
 
-// The GPU's path, as far as a CPU can follow it.
-TEST(LibraryAttention, AgreesWithTheBlockedKernel) {
-  for (const int64_t kv_heads : {2, 6}) {
-    const auto parts =
-        at::randn({2, 70, 6 + 2 * kv_heads, 16}).split_with_sizes({6, kv_heads, kv_heads}, 2);
-    const Tensor incoming = at::randn(parts[0].sizes());
-    for (const auto& [dtype, tolerance] : {std::pair(at::kFloat, 1e-5), {at::kBFloat16, 0x1p-6}}) {
-      const Qkv inputs{parts[0].to(dtype), parts[1].to(dtype), parts[2].to(dtype)};
-      const Attended expected = attention(inputs);
-      const Attended actual = library_attention(inputs);
-      const Qkv wanted = expected.backward(incoming.to(dtype));
-      const Qkv got = actual.backward(incoming.to(dtype));
-      const Tensor cached = library_cached_attention({inputs.q.slice(1, 51), inputs.k, inputs.v});
-      for (const auto& [a, b] : {std::pair(actual.output, expected.output),
-                                 {got.q, wanted.q},
-                                 {got.k, wanted.k},
-                                 {got.v, wanted.v},
-                                 {cached, expected.output.slice(1, 51)}}) {
-        EXPECT_TRUE(a.is_contiguous());
-        EXPECT_LE(relative_error(a, b), tolerance);
-      }
-    }
+// Any loss, on sizes that cross the edges of the tiles in which some processors widen bf16.
+TEST_P(Operators, TheHeadTakesAnyLoss) {
+  const auto options = at::TensorOptions(dtype()).device(device());
+  const Tensor hidden = at::randn({1100, 40}, options);
+  const Tensor head = at::randn({1030, 40}, options);
+  const Tensor weights = at::randn({1100, 1}, options);
+  const Loss weighted_squares = [&](Range rows, const Tensor& logits, const Tensor& losses) {
+    const Tensor weight = weights.slice(0, rows.begin, rows.end);
+    losses.copy_(logits.to(at::kFloat).square().mul(weight.abs()).sum(1).div(2));
+    logits.mul_(weight.abs());
+  };
+  const Tensor logits = hidden.to(at::kDouble).mm(head.to(at::kDouble).t());
+  const Tensor gradient = logits.mul(weights.abs());
+  const double tolerance = dtype() == at::kFloat ? 1e-5 : 3 * 0x1p-8;  // Three roundings.
+  for (const int64_t chunk_rows : {300, 2000}) {
+    const Tensor head_gradient = at::zeros(head.sizes(), device());
+    const HeadLoss result = head_loss(hidden, head, weighted_squares, head_gradient, chunk_rows);
+    EXPECT_LE(relative_error(result.loss, logits.mul(gradient).sum().div(2)), tolerance);
+    EXPECT_LE(relative_error(result.hidden_gradient, gradient.mm(head.to(at::kDouble))), tolerance);
+    EXPECT_LE(relative_error(head_gradient, gradient.t().mm(hidden.to(at::kDouble))), tolerance);
   }
+}
+
+TEST_P(Operators, AProductAddsItsBias) {
+  const auto options = at::TensorOptions(dtype()).device(device());
+  const Tensor x = at::randn({30, 1030}, options);
+  const Tensor weight = at::randn({1030, 1030}, options);
+  const Tensor bias = at::randn({1030}, options).mul(30);
+  EXPECT_LE(relative_error(linear(x, weight, bias),
+                           x.to(at::kDouble).mm(weight.to(at::kDouble).t()).add(bias)),
+            dtype() == at::kFloat ? 1e-5 : 0x1p-8);
 }
 
 TEST(SelfCheck, NanNeverPasses) {
@@ -143,7 +152,7 @@ TEST(Buffers, AreReusedButNeverShared) {
 }
 
 TEST(ChooseDevice, NeverFallsBackFromAnUnusableGpu) {
-  const GpuCensus broken{0, true, "driver too old"};
+  const VisibleGpus broken{0, true, "driver too old"};
   EXPECT_THAT([&] { choose_device({}, broken); }, test::Refuses("driver too old", "cpu"));
   EXPECT_THAT([] { choose_device(DeviceKind::kCuda, {0, false, "none"}); }, test::Refuses("cuda"));
   EXPECT_EQ(choose_device(DeviceKind::kCpu, broken), DeviceKind::kCpu);

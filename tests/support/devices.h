@@ -23,8 +23,8 @@ class OnEachDevice : public ::testing::TestWithParam<std::tuple<DeviceKind, Prec
 
  protected:
   void SetUp() override {
-    if (std::get<0>(GetParam()) == DeviceKind::kCuda && ops::count_gpus().usable == 0) {
-      GTEST_SKIP() << ops::count_gpus().why_none;
+    if (std::get<0>(GetParam()) == DeviceKind::kCuda && ops::visible_gpus().usable == 0) {
+      GTEST_SKIP() << ops::visible_gpus().why_none;
     }
   }
   static c10::Device device() { return ops::open_device(std::get<0>(GetParam())); }

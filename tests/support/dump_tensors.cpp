@@ -6,16 +6,17 @@
 #include <fstream>
 #include <iostream>
 
-#include "endprompt/ops/buffers.h"
+#include "endprompt/model/backprop.h"
+#include "endprompt/model/loss.h"
 #include "endprompt/ops/device.h"
-#include "endprompt/train/backprop.h"
-#include "endprompt/train/stored_model.h"
+#include "endprompt/store/stored_model.h"
+#include "support/whole_gradients.h"
 
 namespace endprompt {
 namespace {
 
-void dump(distributed::Job& job, const StoredModel& model, const fs::path& input,
-          const fs::path& output, c10::Device device) {
+void dump(const StoredModel& model, const fs::path& input, const fs::path& output,
+          c10::Device device) {
   std::vector<Sample> samples;
   std::ifstream lines(input);
   for (std::string line; std::getline(lines, line);) {
@@ -27,23 +28,16 @@ void dump(distributed::Job& job, const StoredModel& model, const fs::path& input
   const Decoder decoder(model.architecture(), device);
   LoadedParameters parameters(decoder.layout(), *model.weights(),
                               at::TensorOptions(at::kFloat).device(device));
-  distributed::Group group(job, device);
-  distributed::ShardedGradients gradients(decoder.layout(), group, at::kFloat);
+  test::WholeGradients gradients(decoder.layout(), device);
+  const at::Tensor loss = backpropagate(decoder, parameters, gradients, batch,
+                                        next_token_loss(batch, device), {.head_chunk_rows = 50});
 
-  std::map<std::string, at::Tensor> tensors;
+  std::map<std::string, at::Tensor> tensors = gradients.by_name();
+  tensors["loss"] = loss.to(at::kFloat);
   const Pass pass = decoder.begin(ops::upload(batch.positions, device), batch.samples);
   const Residual stream = decoder.forward(parameters, ops::upload(batch.tokens, device), pass);
-  const Head head = decoder.head([&](int64_t unit) { return parameters.weights(unit); });
-  tensors["logits"] = decoder.logits(head, stream).unflatten(0, {batch.samples, -1});
-  tensors["loss"] =
-      backpropagate(decoder, parameters, gradients, batch, {.head_chunk_rows = 50}).to(at::kFloat);
-  for (int64_t index = 0; const hf::Unit& unit : decoder.layout()) {
-    for (const hf::Slot& slot : unit.slots) {
-      tensors[slot.name] =
-          gradients.shard(index).slice(0, slot.range.begin, slot.range.end).view(slot.shape);
-    }
-    ++index;
-  }
+  tensors["logits"] =
+      decoder.logits(decoder.head(parameters), stream).unflatten(0, {batch.samples, -1});
 
   std::vector<hf::TensorInfo> infos;
   infos.reserve(tensors.size());
@@ -60,9 +54,7 @@ int main(int /*argc*/, char** argv) try {
   using namespace endprompt;
   const c10::Device device =
       ops::open_device(argv[4] == std::string("cpu") ? DeviceKind::kCpu : DeviceKind::kCuda);
-  distributed::Job::run({}, 0, [&](distributed::Job& job) {
-    dump(job, StoredModel(argv[1]), argv[2], argv[3], device);
-  });
+  dump(StoredModel(argv[1]), argv[2], argv[3], device);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

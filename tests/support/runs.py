@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -20,9 +21,11 @@ PROSE = "\n".join(text for _, text in sorted(topics.items()))[:200_000]
 CAPPED = ["env", "OMP_NUM_THREADS=2", "prlimit", f"--data={2**31}"]
 ON_DEVICE = ["--device", DEVICE, "--precision", "fp32"]
 
+_exports = {}
 
-def run_endprompt(*arguments, status=0, prefix=(), **options):
-    command = [*map(str, [*prefix, BINARY, *arguments])]
+
+def run_endprompt(*arguments, status=0, prefix=(), program=BINARY, **options):
+    command = [*map(str, [*prefix, program, *arguments])]
     result = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
     assert result.returncode == status, result.stderr
     return result
@@ -35,6 +38,10 @@ def assert_refused(result, *phrases):
     assert [line for line in lines if line.startswith("error: ")] == lines[-1:] != []
     for phrase in phrases:
         assert str(phrase) in lines[-1]
+
+
+def planned_bytes(dry_run_output):
+    return int(re.search(r"estimated \((\d+) bytes\)", dry_run_output)[1])
 
 
 def read_lines(text):
@@ -68,6 +75,8 @@ def assert_close(actual, expected, tolerance):
 class Run:
     """A small run. Settings are keywords, with `__` for the dot: `train__steps=3`."""
 
+    program = BINARY
+
     def __init__(self, folder, model, corpus, **settings):
         self.folder = folder
         self.settings = {
@@ -100,11 +109,23 @@ class Run:
         arguments = self.arguments(**settings)
         if DEVICE == "cuda" and "--nproc" not in flags:
             flags += ("--nproc", 1)
-        return run_endprompt("train", *arguments, *flags, status=status, prefix=prefix)
+        options = {"status": status, "prefix": prefix, "program": self.program}
+        return run_endprompt("train", *arguments, *flags, **options)
 
     def start(self, *flags, prefix=(), env=None, **settings):
-        command = [*prefix, BINARY, "train", *self.arguments(**settings), *flags]
+        command = [*prefix, self.program, "train", *self.arguments(**settings), *flags]
         return subprocess.Popen([*map(str, command)], stderr=subprocess.PIPE, text=True, env=env)
+
+    def peek(self, steps, *flags, **options):
+        """Kills the run after so many steps, before it writes a checkpoint. Returns its log."""
+        process = self.start(*flags, train__steps=1_000_000, checkpoint__every_steps=0, **options)
+        try:
+            wait_until(lambda: self.steps_logged() >= steps or process.poll() is not None, 400)
+        finally:
+            process.kill()
+            log = process.communicate()[1]
+        assert self.steps_logged() >= steps, log
+        return log
 
     def samples(self, **settings):
         return read_lines(run_endprompt("inspect", *self.arguments(**settings), "--json").stdout)
@@ -125,7 +146,11 @@ class Run:
         return destination
 
     def weights(self):
-        shards = self.export("--dtype", "fp32").glob("*.safetensors")
+        """As exported in fp32, which is done once for each checkpoint."""
+        newest = max(self.folder.glob("checkpoints/step-*[0-9]/manifest.xxh3")).read_text()
+        if newest not in _exports:
+            _exports[newest] = self.export("--dtype", "fp32")
+        shards = _exports[newest].glob("*.safetensors")
         return {name: value for shard in shards for name, value in load_file(shard).items()}
 
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <format>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,7 +51,7 @@ enum MarkedId : int16_t {
 /// A vocabulary in the manner of Mistral.
 inline std::vector<std::string> marked_tokens() {
   std::vector<std::string> tokens{"<unk>", "<s>", "</s>"};
-  for (int byte = 0; byte < 256; ++byte) tokens.push_back(fmt::format("<0x{:02X}>", byte));
+  for (int byte = 0; byte < 256; ++byte) tokens.push_back(std::format("<0x{:02X}>", byte));
   tokens.insert(tokens.end(), {"▁", "a", "b", "ab", "▁ab", "▁▁", "中", "中中"});
   return tokens;
 }

@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import PROSE, assert_close, assert_identical, assert_same_updates
 
@@ -81,12 +81,26 @@ def test_it_resumes_exactly_and_on_any_ranks(run):
 
 
 @pytest.mark.any_device
-@pytest.mark.parametrize("precision", ["bf16", "fp8"])
-def test_narrow_formats_follow_fp32(precision, run):
+@pytest.mark.parametrize(
+    ("precision", "rounding", "moment_error", "update_cosine"),
+    [("bf16", 2**-8, 0.2, 0.85), ("fp8", 2**-4, 0.5, 0.65)],
+)
+def test_narrow_formats_follow_fp32(precision, rounding, moment_error, update_cosine, run):
+    """Adam makes a full step of a gradient that is mostly rounding, so updates agree the least."""
     run = run.beside("fp32", data__sequence_length=64, context__attention_groups=4, **LORA)
     narrow = run.beside(precision, train__precision=precision)
     run.train()
     narrow.train()
-    assert_close(narrow.metrics("loss"), run.metrics("loss"), 0.01)
-    assert_close(narrow.metrics("grad_norm"), run.metrics("grad_norm"), 0.1)
+    start = run.beside("start")
+    start.train(train__steps=1, train__learning_rate=0)
+    assert_close(narrow.metrics("loss"), run.metrics("loss"), 2 * rounding / 320**0.5)
+    assert_close(narrow.metrics("grad_norm"), run.metrics("grad_norm"), min(rounding, 2**-5))
+    moments = stored(narrow, "first_moment")
+    for name, wanted in stored(run, "first_moment").items():
+        assert (moments[name] - wanted).norm() <= moment_error * wanted.norm(), name
+    before, exact = stored(start), stored(run)
+    for name, value in stored(narrow).items():
+        moved, wanted = value - before[name], exact[name] - before[name]
+        assert torch.cosine_similarity(moved, wanted, dim=0) >= update_cosine, name
+        assert 0.8 < moved.norm() / wanted.norm() < 1.2, name
     assert {value.dtype for value in stored(narrow, "frozen").values()} == {torch.bfloat16}

@@ -5,12 +5,8 @@ import shutil
 import pytest
 
 import plan_table
-from random_model import SHAPES, save_random_model
-from support.runs import PROSE, ROOT, assert_refused, run_endprompt
-
-
-def estimate(output):
-    return int(re.search(r"estimated \((\d+) bytes\)", output)[1])
+from endprompt_tools.random_models import SHAPES, save_random_model
+from support.runs import PROSE, ROOT, assert_refused, planned_bytes, run_endprompt
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +21,9 @@ def medium_model(tmp_path_factory):
 def measure(run, ranks, **settings):
     """The estimated and the measured peak."""
     run.settings |= {"train__steps": 2, "data__sequence_length": 512} | settings
-    expected = estimate(run.train("--dry-run", "--nproc", ranks).stdout)
-    run.train("--nproc", ranks)
-    measured = run.metrics("peak_memory_bytes")[-1]
+    expected = planned_bytes(run.train("--dry-run", "--nproc", ranks).stdout)
+    run.peek(2, "--nproc", ranks)
+    measured = run.metrics("peak_memory_bytes")[1]
     shutil.rmtree(run.folder)
     return expected, measured
 
@@ -107,8 +103,8 @@ def test_eight_gpus_have_a_plan_under_24_gb_with_fp32_state(plan_8b):
         "eval.enabled=false",
     ).stdout
     assert "fp32 state" in output
-    assert estimate(output) < 24e9
-    assert estimate(plan_8b(8, 24).stdout) < 24e9
+    assert planned_bytes(output) < 24e9
+    assert planned_bytes(plan_8b(8, 24).stdout) < 24e9
 
 
 def test_one_80_gb_gpu_trains_8b_with_bf16_state(plan_8b):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import (
     DEVICE,

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support.runs import (
     PROSE,
     assert_identical,
@@ -123,6 +123,19 @@ def test_the_plan_is_kept_and_the_inputs_may_move(run, tmp_path):
     log = run.train(train__steps=5, model=model, data__files=corpus).stderr
     assert "bf16 with bf16 state, micro-batch 2" in log
     assert "resuming after step 4" in log
+
+
+def test_what_the_config_leaves_open_is_the_stored_runs_in_every_command(run):
+    run.train(train__steps=2, context__rope="yarn", seed=7, train__max_grad_norm=0.5)
+    calm = run.beside("calm", context__rope="yarn", seed=7, train__max_grad_norm=0.5)
+    assert "yarn x8" in run.train("--dry-run").stdout
+    assert run.samples() == calm.samples()
+    other = run.train("--dry-run", seed=8)
+    assert "linear x8" in other.stdout
+    assert "a new run" in other.stderr
+    assert "keeps seed: 7, train.max_grad_norm: 0.5" in run.train().stderr
+    calm.train()
+    assert_identical(run, calm)
 
 
 def test_a_folder_that_holds_something_else_is_refused(run):

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import get_scheduler
 
-from random_model import save_random_model
+from endprompt_tools.random_models import save_random_model
 from support import oracle
 from support.runs import DEVICE, PROSE, assert_close, assert_refused, assert_same_updates
 
@@ -88,6 +88,20 @@ def test_steps_too_small_for_bf16_still_move_the_weights(state, run):
     wanted = run.weights()[name] - start
     moved = half.weights()[name] - (start if state == "fp32" else start.bfloat16().float())
     assert (moved * wanted).sum() / wanted.square().sum() == pytest.approx(1, abs=0.15)
+    # A fresh draw at each step adds a variance of at most the step times the weight's spacing.
+    assert (moved - wanted).square().sum() <= 30 * 2e-5 * 2**-7 * start.abs().sum()
+
+
+def test_bf16_gradients_round_afresh_for_each_micro_batch(run):
+    run.settings |= {"train__steps": 1, "train__batch_size": 256, "train__micro_batch_size": 1}
+    moments = []
+    for state in ("fp32", "bf16"):
+        each = run.beside(state, train__precision="bf16", train__state=state)
+        each.train(train__reduce_every="micro_batch")
+        stored = load_file(each.folder / "checkpoints/step-00000001/first_moment-00000.safetensors")
+        moments.append(stored["model.layers.0.mlp.up_proj.weight@0"].float())
+    # Independent roundings add up as a random walk, and each errs by under 2^-8 on average.
+    assert (moments[1] - moments[0]).norm() <= 256**0.5 * 2**-8 * moments[0].norm()
 
 
 @pytest.mark.any_device
@@ -151,6 +165,18 @@ def test_a_non_finite_step_is_skipped_everywhere(ranks, run, tmp_path):
     assert "step 2 is skipped" in run.train("--nproc", ranks).stderr
     assert run.metrics("skipped") == [False, True, False, False]
     assert run.metrics("loss")[3] < run.metrics("loss")[0]
+
+
+def test_a_skipped_step_does_not_count_in_adams_bias_correction(run, tmp_path):
+    run.settings["train__steps"] = 2
+    samples = [set(sample["input_ids"]) for sample in run.samples()]
+    run = with_embedding_row(run, tmp_path, min(samples[0].difference(*samples[5:])), float("nan"))
+    run.train()
+    assert run.metrics("skipped") == [True, False]
+    name = "model.layers.0.mlp.up_proj.weight"
+    stored = load_file(run.folder / "checkpoints/step-00000002/weights-00000.safetensors")
+    moved = (stored[f"{name}@0"] - start_of(run)[name].flatten()).abs()
+    assert moved.median().item() == pytest.approx(1e-3, rel=0.01)  # As in any first update.
 
 
 @pytest.mark.any_device

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import pytest
+from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from support.runs import BINARY
@@ -20,6 +21,17 @@ def test_tensorboard_reads_each_step_once_after_steps_are_repeated(run):
         assert [event.step for event in events.Scalars(tag)] == list(range(1, 141))
         assert [event.value for event in events.Scalars(tag)] == pytest.approx(run.metrics(tag))
     assert [event.step for event in events.Scalars("held_out_loss")] == [50, 100, 140]
+
+
+def test_model_flops_count_six_for_each_multiplied_weight_and_causal_attention(run):
+    run.train()
+    weights = load_file(run.settings["model"] / "model.safetensors")
+    multiplied = sum(
+        w.numel() for name, w in weights.items() if w.dim() == 2 and "embed" not in name
+    )
+    attention = 6 * 2 * 64 * 61  # Blocks, the queries' width, and the length.
+    per_token = run.metrics("model_flops_per_second")[0] / run.metrics("tokens_per_second")[0]
+    assert per_token == pytest.approx(6 * multiplied + attention, rel=0.01)
 
 
 def test_a_terminal_gets_a_bar_and_a_log_gets_lines(run):

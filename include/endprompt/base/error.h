@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <format>
 #include <stdexcept>
 #include <string>
 #include <utility>
-
-#include <fmt/core.h>
 
 namespace endprompt {
 
@@ -14,8 +13,8 @@ namespace endprompt {
 class InputError : public std::runtime_error {
  public:
   template <typename... Args>
-  explicit InputError(fmt::format_string<Args...> message, Args&&... args)
-      : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
+  explicit InputError(std::format_string<Args...> message, Args&&... args)
+      : std::runtime_error(std::format(message, std::forward<Args>(args)...)) {}
 };
 
 enum ExitCode : uint8_t { kSuccess = 0, kFailure = 1, kBadInput = 2, kResumable = 75 };

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace endprompt {
 
@@ -81,6 +82,9 @@ class MappedFile {
 
 /// The extension in lower case, with its dot.
 std::string extension_of(const fs::path& path);
+
+/// What a shell pattern matches, in sorted order.
+std::vector<fs::path> glob_paths(const fs::path& pattern);
 
 std::string read_file(const fs::path& path);
 

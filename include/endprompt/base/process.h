@@ -16,6 +16,9 @@ std::filesystem::path user_cache_folder();
 /// A null-terminated list for exec, which points into `strings`.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
+/// Loads one of our modules from the run path, and finds a function in it.
+void* load_function(const char* module, const char* name);
+
 struct ProgramResult {
   bool succeeded = false;
   std::string output;

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <format>
 #include <string>
 #include <string_view>
-
-#include <fmt/core.h>
 
 namespace endprompt {
 
@@ -11,7 +10,7 @@ namespace endprompt {
 class Svg {
  public:
   Svg(double width, double height)
-      : body_(fmt::format(
+      : body_(std::format(
             R"(<svg xmlns="http://www.w3.org/2000/svg" width="{:g}" height="{:g}" )"
             R"(font-family="sans-serif" font-size="13" text-anchor="middle" shape-rendering="crispEdges">)"
             "\n",
@@ -20,14 +19,14 @@ class Svg {
   }
 
   void box(double x, double y, double width, double height, std::string_view fill) {
-    body_ += fmt::format(R"(<rect x="{:g}" y="{:g}" width="{:g}" height="{:g}" fill="{}"/>)"
+    body_ += std::format(R"(<rect x="{:g}" y="{:g}" width="{:g}" height="{:g}" fill="{}"/>)"
                          "\n",
                          x, y, width, height, fill);
   }
 
   /// Centred on the point.
   void label(double x, double y, std::string_view text, std::string_view fill = "#222") {
-    body_ += fmt::format(R"(<text x="{:g}" y="{:g}" fill="{}">{}</text>)"
+    body_ += std::format(R"(<text x="{:g}" y="{:g}" fill="{}">{}</text>)"
                          "\n",
                          x, y + 5, fill, text);
   }

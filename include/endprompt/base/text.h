@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <format>
+#include <iterator>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +23,16 @@ std::string lower_case(std::string text);
 
 /// The candidate that is the fewest single-character edits away from `word`.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);
+
+/// The items as `std::format` writes them, with `separator` between them.
+std::string join(const auto& items, std::string_view separator) {
+  std::string text;
+  for (std::string_view before; const auto& item : items) {
+    std::format_to(std::back_inserter(text), "{}{}", before, item);
+    before = separator;
+  }
+  return text;
+}
 
 /// "812 MiB", "61.3 GiB".
 std::string format_bytes(int64_t bytes);

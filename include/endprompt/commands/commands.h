@@ -25,7 +25,7 @@ struct Hypothesis {
 
 /// Plans a run from the model's config.json. To count steps, a budget in epochs tokenizes the
 /// corpus.
-void dry_run(Config config, const Hypothesis& hypothesis, std::ostream& out);
+void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& out);
 
 struct InspectOptions {
   std::optional<int64_t> samples;  ///< By default all as JSON, and a few otherwise.
@@ -34,7 +34,7 @@ struct InspectOptions {
 };
 
 /// Shows a run's first samples, and the distances that it trains.
-void inspect(Config config, const InspectOptions& options, std::ostream& out);
+void inspect(const Config& config, const InspectOptions& options, std::ostream& out);
 
 void tokenize(const std::string& model, const std::filesystem::path& input, std::ostream& out);
 
@@ -52,6 +52,7 @@ struct GenerateOptions : InferenceOptions {
   std::string output;  ///< "-" is stdout.
   int64_t max_new_tokens = 128;
   int64_t batch_size = 8;
+  std::string window;  ///< A length that takes the place of the model's window, if not empty.
 };
 
 void generate(const GenerateOptions& options);
@@ -69,7 +70,8 @@ struct EvalOptions : InferenceOptions {
 
 void evaluate(const EvalOptions& options, std::ostream& out);
 
-/// Lists versions and devices, and compares each fused operator with its twin. True if all is well.
+/// Lists versions and devices, and compares each fused operator with its reference. True if all is
+/// well.
 bool doctor(std::ostream& out);
 
 }  // namespace endprompt

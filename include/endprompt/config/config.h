@@ -49,15 +49,21 @@ struct Config {
   int64_t seed{};
   Auto<DeviceKind> device;
 
-  struct Data {
-    std::vector<std::string> files;
+  // A section that has `auto` keys derives from a struct of its other keys, which a RunSpec takes
+  // as it is.
+
+  struct Reading {
     std::string text_field;
-    Auto<int64_t> sequence_length;
     bool shuffle{};
     int64_t min_document_tokens{};
-    Auto<std::string> cache_dir;
-    std::optional<std::vector<double>> weights;
     double held_out{};
+  };
+
+  struct Data : Reading {
+    std::vector<std::string> files;
+    std::optional<std::vector<double>> weights;
+    Auto<int64_t> sequence_length;
+    Auto<std::string> cache_dir;
     Auto<bool> waves;
   } data;
 
@@ -71,17 +77,20 @@ struct Config {
     double pose{};
   };
 
-  struct Context {
+  struct Positions {
     int64_t target_length{};
-    Auto<RopeRule> rope;
-    Auto<double> factor;
-    std::optional<double> rope_theta;
     Method method{};
     std::vector<std::string> end_prompts;
     double end_prompt_weight{};
     int64_t tail_length{};
     Recall recall;
     int64_t attention_groups{};
+  };
+
+  struct Context : Positions {
+    Auto<RopeRule> rope;
+    Auto<double> factor;
+    std::optional<double> rope_theta;
   } context;
 
   struct Lora {
@@ -91,38 +100,51 @@ struct Config {
     double scale() const { return alpha / double(rank); }
   } lora;
 
-  struct Train {
-    // Exactly one of these three is set.
-    std::optional<double> epochs;
-    std::optional<int64_t> steps;
-    std::optional<int64_t> tokens;
-
+  struct Optimizer {
     int64_t batch_size{};
-    Auto<int64_t> micro_batch_size;
     double learning_rate{};
     int64_t warmup_steps{};
     Schedule schedule{};
     double weight_decay{};
     double max_grad_norm{};
-    Auto<Precision> precision;
-    Auto<int64_t> recompute;  ///< A number of blocks, which may exceed the model's.
-    Auto<Precision> state;
-    Auto<Sharding> sharding;
-    Auto<ReduceEvery> reduce_every;
-    bool from_scratch{};
+  };
+
+  struct Runtime {
     bool overlap{};
     bool profile{};
     int64_t timeout_seconds{};
+  };
+
+  /// What the planner chooses, unless the user has.
+  struct MemoryChoices {
+    Auto<Precision> precision;
+    Auto<Precision> state;
+    Auto<Sharding> sharding;
+    Auto<ReduceEvery> reduce_every;
+    Auto<int64_t> micro_batch_size;
+    Auto<int64_t> recompute;  ///< A number of blocks, which may exceed the model's.
+  };
+
+  struct Train : Optimizer, Runtime, MemoryChoices {
+    // Exactly one of these three is set.
+    std::optional<double> epochs;
+    std::optional<int64_t> steps;
+    std::optional<int64_t> tokens;
+
+    bool from_scratch{};
   } train;
 
-  struct Eval {
-    Auto<bool> enabled;
+  struct Probes {
     int64_t every_steps{};
-    std::optional<std::vector<std::string>> files;
     int64_t depths{};
     int64_t samples{};
     int64_t held_out_every{};
     int64_t held_out_samples{};
+  };
+
+  struct Eval : Probes {
+    Auto<bool> enabled;
+    std::optional<std::vector<std::string>> files;
   } eval;
 
   struct Checkpoint {
@@ -130,6 +152,9 @@ struct Config {
     int64_t keep{};
     int64_t timeout_seconds{};
   } checkpoint;
+
+  /// The keys that no file or override named, with the defaults that they got.
+  std::map<std::string, std::string> defaults;
 };
 
 /// Reads a JSON or YAML file over those that it extends, applies `key=value` overrides in order,
@@ -138,6 +163,13 @@ Config load_config(const std::filesystem::path& file, std::span<const std::strin
 
 /// Every key's value, by its dotted name.
 std::map<std::string, nlohmann::json> settings_of(const Config& config);
+
+/// Whether `config` leaves a key to us: it is `auto`, or has its default and was not named.
+bool leaves_open(const Config& config, const std::string& key, const nlohmann::json& value);
+
+/// `config` with other values for some keys. `origin` names their source in an error.
+Config with_settings(const Config& config, const std::map<std::string, nlohmann::json>& settings,
+                     const std::string& origin);
 
 /// Every key, as a document that reads back to the same settings.
 nlohmann::json to_json(const Config& config);

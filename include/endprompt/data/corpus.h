@@ -9,8 +9,15 @@
 
 namespace endprompt {
 
-/// `data.cache_dir`, resolved.
-fs::path cache_folder(const Config::Data& data);
+/// What `data.cache_dir: auto` means.
+fs::path default_cache_folder();
+
+/// The `data` keys of one corpus, resolved.
+struct CorpusSpec : Config::Reading {
+  std::vector<std::string> files;
+  fs::path cache_folder;
+  bool waves = false;
+};
 
 /// One source of samples: `data.files` as a token stream, which is cut into windows of one sample.
 ///
@@ -21,7 +28,7 @@ fs::path cache_folder(const Config::Data& data);
 class Corpus {
  public:
   /// Tokenizes, or finds in the cache, enough for `samples` samples, or else all of it.
-  Corpus(const Config::Data& data, int64_t seed, const Tokenizer& tokenizer, DocumentFormat format,
+  Corpus(const CorpusSpec& data, int64_t seed, const Tokenizer& tokenizer, DocumentFormat format,
          int64_t samples);
 
   // Of what is tokenized, which is the whole corpus only if it is complete.
@@ -53,7 +60,7 @@ class Corpus {
   int64_t held_among(int64_t windows) const;
   Tokens read_window(int64_t window, int64_t beyond) const;
 
-  Config::Data data_;
+  CorpusSpec data_;
   int64_t seed_;
   DocumentFormat format_;
   std::vector<CorpusFile> files_;  // In the order of the visit.

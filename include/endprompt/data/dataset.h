@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "endprompt/config/config.h"
@@ -8,6 +9,16 @@
 #include "endprompt/data/position_plan.h"
 
 namespace endprompt {
+
+/// All that decides a run's samples.
+struct DatasetSpec {
+  int64_t seed = 0;
+  CorpusSpec corpus;
+  std::vector<double>
+      weights;  ///< One for each entry of `corpus.files`; none makes them one source.
+  int64_t sequence_length = 0;
+  Config::Positions positions;
+};
 
 /// The endless sequence of a run's samples: its sources, mixed by weight, through its position
 /// plan.
@@ -18,8 +29,9 @@ class Dataset {
     Corpus corpus;
   };
 
-  /// Prepares enough for `samples` samples. `config` is resolved.
-  Dataset(const Config& config, const Tokenizer& tokenizer, int64_t vocab_size, int64_t samples);
+  /// Prepares enough for `samples` samples, or else every source whole.
+  Dataset(const DatasetSpec& spec, const Tokenizer& tokenizer, int64_t vocab_size,
+          std::optional<int64_t> samples);
 
   const PlanSettings& settings() const { return settings_; }
   const std::vector<Source>& sources() const { return sources_; }

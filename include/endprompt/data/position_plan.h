@@ -42,7 +42,7 @@ struct PlanSettings {
 Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_t length);
 
 /// Tokenizes the end prompts, and checks that all that the method appends fits.
-PlanSettings plan_settings(const Config::Context& context, int64_t sequence_length,
+PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size);
 
 /// Turns a window of N tokens of the stream, and any lookahead, into a sample of N tokens, or of

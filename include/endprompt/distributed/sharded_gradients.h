@@ -1,28 +1,29 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "endprompt/base/random.h"
 #include "endprompt/distributed/group.h"
-#include "endprompt/model/block.h"
 
 namespace endprompt::distributed {
 
-/// A model's gradient, summed over ranks and micro-batches, of which each rank holds a shard.
+/// Flat units of a gradient, summed over ranks and micro-batches, of which each rank holds a shard.
 ///
 /// A backward pass opens a unit, adds into the whole fp32 buffer that it gets, and closes it. The
 /// reduce-scatter then runs while the next unit computes.
 class ShardedGradients {
  public:
-  ShardedGradients(const hf::Layout& layout, Group& group, c10::ScalarType dtype);
+  ShardedGradients(std::span<const int64_t> sizes, Group& group, c10::ScalarType dtype);
 
   /// Unless `reduce` is set, this pass's buffers stay open for the next to add to. `rounding`
   /// decides how bf16 shards are rounded.
   void begin_pass(bool reduce, Random rounding);
-  at::Tensor open(int64_t index);
-  /// For a caller that writes every matrix of the unit in full.
-  FlatGradient open_to_overwrite(int64_t index);
+  /// Whether `open` would have to make a new buffer for the unit.
+  bool is_unopened(int64_t index) const { return !direct_ && !units_[index].whole.defined(); }
+  /// A new buffer holds zeros, but garbage in `overwritten`, which begins at 0.
+  at::Tensor open(int64_t index, Range overwritten = {});
   void close(int64_t index);
 
   /// Waits until every closed unit has reached its shard.
@@ -32,7 +33,6 @@ class ShardedGradients {
  private:
   struct Unit {
     Shard shard;
-    int64_t matrix_size;
     at::Tensor sum;
     at::Tensor whole = {};
     uint64_t rounding_key = 0;

@@ -1,21 +1,23 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "endprompt/distributed/group.h"
-#include "endprompt/model/parameters.h"
 
 namespace endprompt::distributed {
 
-/// A model's master weights, of which each rank holds a shard, and the working weights that are
+/// Flat units of master weights, of which each rank holds a shard, and the working weights that are
 /// gathered from them. Resident ones are gathered once after each change, and others at each use.
-class ShardedWeights : public Parameters {
+class ShardedWeights {
  public:
-  ShardedWeights(const hf::Layout& layout, Group& group, c10::ScalarType master,
+  ShardedWeights(std::span<const int64_t> sizes, Group& group, c10::ScalarType master,
                  c10::ScalarType working, bool resident);
 
-  at::Tensor weights(int64_t index) override;
-  void prefetch(int64_t index) override;
+  /// The whole unit, which is valid for as long as the caller holds it.
+  at::Tensor gather(int64_t index);
+  /// Starts on a `gather` that is to come.
+  void prefetch(int64_t index);
 
   const at::Tensor& master(int64_t unit) const { return units_[unit].master; }
   /// Whoever changes the master must write the same values here too, if it is defined.
@@ -29,7 +31,7 @@ class ShardedWeights : public Parameters {
     at::Tensor working_copy = {};
     at::Tensor whole = {};
     bool gathered = false;
-    Pending gather;
+    Pending pending;
   };
 
   Group& group_;

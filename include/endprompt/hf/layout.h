@@ -27,7 +27,8 @@ struct Unit {
 
   void add(std::string name, std::vector<int64_t> shape);
 
-  int64_t size() const { return slots.back().range.end; }
+  bool empty() const { return slots.empty(); }
+  int64_t size() const { return empty() ? 0 : slots.back().range.end; }
   /// How many leading elements belong to matrices.
   int64_t matrix_size() const;
   /// The slot whose name ends in `suffix`, or null.
@@ -37,6 +38,20 @@ struct Unit {
 /// A model's units, in the order of the forward pass: the embedding, each block, and the head,
 /// which is the final norm and, unless it is tied to the embedding, the output matrix.
 using Layout = std::vector<Unit>;
+
+/// Which of a model's tensors train. The three layouts go unit for unit.
+struct TrainingLayout {
+  /// Everything trains.
+  explicit TrainingLayout(const Layout& whole)
+      : model(whole), trained(whole), frozen(whole.size()) {}
+
+  Layout model;
+  /// What has gradients and optimizer state: some of the model's tensors, and any adapters.
+  Layout trained;
+  /// The model's unit where `trained` is not that unit, and otherwise an empty one.
+  Layout frozen;
+  double adapter_scale = 0;
+};
 
 Layout layout_of(const Architecture& model);
 int64_t parameter_count(const Layout& layout);

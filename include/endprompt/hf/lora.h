@@ -11,14 +11,15 @@
 
 namespace endprompt::hf {
 
+inline constexpr std::string_view kLoraA = "lora_A.weight";
+inline constexpr std::string_view kLoraB = "lora_B.weight";
+
 /// The names of the adapters of a matrix, as peft gives them.
 std::string lora_a_of(std::string_view matrix);
 std::string lora_b_of(std::string_view matrix);
 
-/// What is trained, unit for unit. For a rank of 0 that is the model itself.
-Layout trained_layout(const Layout& model, int64_t rank);
-/// The units that hold anything frozen: all but the embedding, or none for a rank of 0.
-Layout frozen_layout(const Layout& model, int64_t rank);
+/// For a rank of 0, everything trains.
+TrainingLayout training_layout(const Layout& model, const Config::Lora& lora);
 
 /// A model's weights, and adapters that do not change it yet: A is random, and B is zero.
 class FreshAdapters : public TensorSource {

@@ -43,7 +43,17 @@ void write_rope(const Rope& rope, Json& config);
 /// "linear x8, theta 500000".
 std::string describe(const Rope& rope);
 
-/// Stretches a base model's RoPE as `context` asks, and resolves its `rope` and `factor`.
-Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, Config::Context& context);
+/// The rule under which a scaled RoPE keeps its own type, or kNone for one that is not scaled.
+RopeRule rule_of(const Rope& rope);
+
+/// How a base model's RoPE is changed.
+struct Stretch {
+  RopeRule rule = RopeRule::kNone;
+  double factor = 1;
+  double theta = 0;  ///< The base's own, but for kTheta.
+};
+
+Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, int64_t target_length,
+                 const Stretch& stretch);
 
 }  // namespace endprompt::hf

@@ -13,7 +13,6 @@ namespace endprompt::infer {
 class KvCache {
  public:
   KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options);
-  static int64_t bytes(const hf::Architecture& model, int64_t capacity, c10::ScalarType dtype);
 
   int64_t length() const { return length_; }
   /// Stores a block's keys and values for the next tokens, and attends to all of them so far.
@@ -35,11 +34,6 @@ struct Scores {
 /// Inference on the training model's own forward pass, in memory linear in the length.
 class Engine {
  public:
-  /// A prompt goes through the model this many tokens at a time.
-  static constexpr int64_t chunk_tokens(bool gpu) { return gpu ? 4096 : 1024; }
-  /// `score` holds the logits of this many at a time.
-  static constexpr int64_t kLogitRows = 256;
-
   Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype);
 
   KvCache new_cache(int64_t capacity) const {

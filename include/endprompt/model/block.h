@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "endprompt/model/adapters.h"
+#include "endprompt/model/gradients.h"
 #include "endprompt/ops/attention.h"
 #include "endprompt/ops/projection.h"
 
@@ -36,26 +37,22 @@ struct Activations {
   at::Tensor gate_up;
 };
 
-/// The flat fp32 gradient of what a unit trains. If it is `blank`, its matrices hold garbage and
-/// are to be overwritten, which spares clearing and reading them.
-struct FlatGradient {
-  at::Tensor values;
-  bool blank = false;
-};
-
 /// One transformer block, as views of a flat buffer.
 class Block {
  public:
-  Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index, const at::Tensor& flat);
+  Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index,
+        const UnitWeights& weights);
+
+  /// Whether `backward` writes each matrix that it has a gradient for in full.
+  bool overwrites_gradients() const { return !adapters_; }
 
   /// All of the forward pass but its last product, which recomputation can do without.
   Activations activate(const Residual& stream, const Pass& pass) const;
   Residual finish(const Activations& activations, const Pass& pass) const;
 
-  /// From the gradient of the block's output to that of its input. The weights' go into `flat`,
-  /// which is laid out like the `adapters` if there are any.
+  /// From the gradient of the block's output to that of its input. The weights' go into `flat`.
   ops::Operand backward(Activations activations, const Pass& pass, const ops::Operand& gradient,
-                        const FlatGradient& flat, const Adapters* adapters) const;
+                        const FlatGradient& flat) const;
 
  private:
   struct Views {
@@ -74,6 +71,7 @@ class Block {
   const hf::Unit& unit_;
   int64_t index_;
   Views weights_;
+  std::optional<Adapters> adapters_;
 };
 
 }  // namespace endprompt

@@ -41,14 +41,12 @@ class Decoder {
   /// [tokens, vocabulary], for a stream of as few tokens as the caller needs.
   at::Tensor logits(const Head& weights, const Residual& stream) const;
 
-  // Views of the flat buffers that `buffer(unit)` returns.
-  using Buffers = std::function<at::Tensor(int64_t unit)>;
-  at::Tensor embedding(const Buffers& buffer) const;
-  /// The gradient's matrix is undefined if `adapters` are trained instead of it.
-  Head head(const Buffers& buffer, const Adapters* adapters = nullptr) const;
+  Head head(Parameters& parameters) const;
   Block block(Parameters& parameters, int64_t index) const;
 
  private:
+  at::Tensor embedding(Parameters& parameters) const;
+
   hf::Architecture model_;
   hf::Layout layout_;
   c10::Device device_;

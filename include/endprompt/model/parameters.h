@@ -7,22 +7,19 @@
 
 #include "endprompt/hf/layout.h"
 #include "endprompt/hf/tensor_source.h"
+#include "endprompt/model/adapters.h"
 
 namespace endprompt {
-
-struct Adapters;
 
 /// Where the decoder gets the flat weights of each unit of its layout.
 class Parameters {
  public:
   virtual ~Parameters() = default;
 
-  /// Valid for as long as the caller holds the tensor.
-  virtual at::Tensor weights(int64_t unit) = 0;
+  /// Valid for as long as the caller holds them.
+  virtual UnitWeights weights(int64_t unit) = 0;
   /// Says that `weights(unit)` will be called soon.
   virtual void prefetch(int64_t /*unit*/) {}
-  /// Under LoRA, the trained part of the unit that was fetched last.
-  virtual const Adapters* adapters() const { return nullptr; }
 };
 
 /// Reads the elements `range` of a unit into the start of `flat`, on all cores and a piece at a
@@ -36,7 +33,7 @@ class LoadedParameters : public Parameters {
   LoadedParameters(const hf::Layout& layout, const hf::TensorSource& source,
                    const at::TensorOptions& options);
 
-  at::Tensor weights(int64_t unit) override { return units_[unit]; }
+  UnitWeights weights(int64_t unit) override { return {units_[unit]}; }
 
  private:
   std::vector<at::Tensor> units_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace endprompt::ops {
 
-/// Queries [samples, length, heads, size], and keys and values [samples, length, KV heads, size].
+/// Queries [samples, queries, heads, size], and keys and values [samples, keys, KV heads, size].
 /// The heads of a token are adjacent in memory.
 struct Qkv {
   at::Tensor q;
@@ -16,29 +17,44 @@ struct Qkv {
   at::Tensor v;
 };
 
-struct Attended {
-  at::Tensor output;  ///< Contiguous, in the shape of the queries.
-  /// From the gradient of `output` to contiguous gradients of the inputs. Call it at most once.
-  std::function<Qkv(const at::Tensor&)> backward;
+/// A mask follows the order of the tokens, never their positions, which jump on purpose.
+enum class Mask : uint8_t {
+  kCausal,  ///< The queries are those of the last tokens, and each sees the keys up to its own.
+  kNone,
 };
+
+struct AttentionOutput {
+  at::Tensor output;       ///< Contiguous, in the shape of the queries.
+  at::Tensor log_sum_exp;  ///< Of each query's scores, as fp32 [samples, heads, queries].
+};
+
+struct Attended : AttentionOutput {
+  /// From the gradient of `whole.output` to contiguous gradients of the inputs. `whole` is this
+  /// result, or one that it was merged into; the pieces' query gradients then add up.
+  std::function<Qkv(const at::Tensor& gradient, const AttentionOutput& whole)> backward;
+};
+
+Attended attention(const Qkv& inputs, Mask mask = Mask::kCausal);
+
+/// Attention of the same queries over two disjoint sets of keys, as if over both. With it, a
+/// pattern or a bias that no kernel takes can be put together from pieces.
+AttentionOutput merge(const AttentionOutput& first, const AttentionOutput& second);
 
 /// Stretches of a pass's tokens, counted through all its samples, that attend only within
 /// themselves.
 struct Segments {
-  /// `ends` rises from 0 to the number of tokens.
-  Segments(std::vector<int64_t> ends, c10::Device device);
+  /// `boundaries` rises from 0 to the number of tokens.
+  Segments(std::vector<int64_t> boundaries, c10::Device device);
 
   std::vector<int64_t> bounds;
   at::Tensor offsets;  ///< The same, as int32 on the device.
   int64_t longest = 0;
 };
 
-/// Causal attention within each sample, or else within `segments`: one set for all heads, or one
-/// for each half of them. The mask follows the order of the tokens, never their positions, which
-/// jump on purpose.
-Attended attention(const Qkv& inputs, std::span<const Segments> segments = {});
+/// Causal attention within `segments`: one set for all heads, or one for each half of them.
+Attended segmented_attention(const Qkv& inputs, std::span<const Segments> segments);
 
-/// The same for inference, where the queries are those of the last tokens only.
+/// Causal attention for inference, where nearly every call has a new length.
 at::Tensor cached_attention(const Qkv& inputs);
 
 }  // namespace endprompt::ops

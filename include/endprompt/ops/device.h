@@ -10,17 +10,17 @@
 
 namespace endprompt::ops {
 
-struct GpuCensus {
+struct VisibleGpus {
   int usable = 0;
   bool installed = false;  ///< The machine has a GPU that the user has not hidden.
   std::string why_none;    ///< Set when `usable` is 0.
 };
 
-GpuCensus count_gpus();
+VisibleGpus visible_gpus();
 
 /// Resolves `auto`. A GPU that is there but unusable is refused: training on the CPU instead would
 /// look like a hang.
-DeviceKind choose_device(Auto<DeviceKind> wanted, const GpuCensus& gpus = count_gpus());
+DeviceKind choose_device(Auto<DeviceKind> wanted, const VisibleGpus& gpus = visible_gpus());
 
 /// Makes GPU `index`, or the CPU, this thread's device.
 c10::Device open_device(DeviceKind kind, int index = 0);

@@ -1,10 +1,10 @@
 // The fused operators. Each runs on the device of its tensors, in fp32 or bf16, computes in fp32,
-// and has a plain twin in reference.h that states its meaning.
+// and has a reference in reference.h that states its meaning.
 //
 // "Rows" are a contiguous [tokens, width], or [tokens, heads, width] with any stride between
 // tokens.
 //
-// Where an operator takes `peaks`, fp32 [rows] or undefined, it also leaves there each row's
+// Where an operator takes `amax`, fp32 [rows] or undefined, it also leaves there each row's
 // largest magnitude, for `quantize`.
 
 #pragma once
@@ -19,14 +19,14 @@ using Tensor = at::Tensor;
 
 /// RMSNorm of rows `x`; the result is contiguous. A `residual` is first added to `x`, in place.
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual = {},
-                const Tensor& peaks = {});
+                const Tensor& amax = {});
 
 struct RmsNormBackward {
   Tensor gradient;         ///< Rows. Of the output on entry, and of `x` on return.
-  Tensor weight_gradient;  ///< fp32 [width]; added to.
+  Tensor weight_gradient;  ///< Optional: fp32 [width]; added to.
   Tensor bypass = {};      ///< Optional: a gradient that reaches `x` by the residual path.
   Tensor output = {};      ///< Optional: receives the forward result, which then need not be kept.
-  Tensor peaks = {};       ///< Optional: of the gradient of `x`.
+  Tensor amax = {};        ///< Optional: of the gradient of `x`.
 };
 void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
                        const RmsNormBackward& io);
@@ -42,9 +42,9 @@ void rotate(const Tensor& x, const Rotation& rotation, const Tensor& out);
 void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Tensor& out);
 
 /// silu(gate) * up, from [tokens, gate | up].
-Tensor swiglu(const Tensor& gate_up, const Tensor& peaks = {});
+Tensor swiglu(const Tensor& gate_up, const Tensor& amax = {});
 /// In place: `gate_up` becomes its own gradient, and `gradient`, the output's, becomes the output.
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& peaks = {});
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& amax = {});
 
 /// A matrix as fp8 values times one fp32 scalar.
 struct Fp8 {
@@ -59,20 +59,13 @@ struct Fp8Layout {
   bool wide_range = false;  ///< e5m2 rather than e4m3.
 };
 
-/// Both sizes of `x` are multiples of 16. If `peaks` is undefined, they are measured first.
-Fp8 quantize(const Tensor& x, Tensor peaks, Fp8Layout layout);
+/// Both sizes of `x` are multiples of 16. If `amax` is undefined, it is measured first.
+Fp8 quantize(const Tensor& x, Tensor amax, Fp8Layout layout);
 
-struct HeadLoss {
-  Tensor loss;             ///< fp64 scalar: the sum of weight * negative log-likelihood.
-  Tensor hidden_gradient;  ///< [tokens, hidden]
-};
-
-/// The LM head and weighted cross-entropy, forward and backward, `chunk_rows` tokens at a time, so
-/// that the full logits never exist. `targets` is int64 and `weights` fp32, both [tokens]. The
-/// gradient of `head` [vocabulary, hidden] is added to the fp32 `head_gradient`, if that is
-/// defined.
-HeadLoss head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,
-                   const Tensor& weights, const Tensor& head_gradient, int64_t chunk_rows);
+/// Writes weight * negative log-likelihood to `losses`, and turns `logits` [tokens, vocabulary]
+/// into its gradient. `targets` is int64, and `weights` and `losses` are fp32, all [tokens].
+void cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& weights,
+                   const Tensor& losses);
 
 /// An fp64 scalar.
 Tensor sum_of_squares(const Tensor& flat);

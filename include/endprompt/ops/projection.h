@@ -4,11 +4,11 @@
 
 namespace endprompt::ops {
 
-/// A matrix on its way into a product. The kernel that wrote it may have left its rows' peaks,
+/// A matrix on its way into a product. The kernel that wrote it may have left its rows' amax,
 /// which saves fp8 a pass over it.
 struct Operand {
   Tensor values;
-  Tensor peaks = {};
+  Tensor amax = {};
 };
 
 /// y = x weight^T + bias, and its backward.

@@ -14,7 +14,7 @@ namespace endprompt::ops {
 /// The largest difference over the largest expected magnitude. It is NaN if either has a NaN.
 double relative_error(const at::Tensor& actual, const at::Tensor& expected);
 
-/// How far a fused operator is from its plain twin in fp64, over its outputs and gradients.
+/// How far a fused operator is from its reference in fp64, over its outputs and gradients.
 struct Comparison {
   std::string op;
   double error = 0;
@@ -35,13 +35,16 @@ struct CheckShape {
 
 /// Round sizes that take the vector paths and the large teams, then odd ones that take the rest.
 inline constexpr std::array<CheckShape, 2> kCheckShapes{
-    {{1, 256, 8, 2, 128, 1024, 2048}, {3, 67, 3, 1, 10, 77, 301}}};
+    {{2, 192, 8, 2, 128, 1024, 2048}, {3, 67, 3, 1, 10, 77, 301}}};
 
 /// Runs every operator, forward and backward, on seeded random inputs.
-std::vector<Comparison> compare_with_twins(c10::Device device, Precision precision,
-                                           const CheckShape& shape);
+std::vector<Comparison> compare_with_references(c10::Device device, Precision precision,
+                                                const CheckShape& shape);
 
-/// Throws if any operator disagrees with its twin on `kCheckShapes`.
+/// Throws unless `check` passed.
+void require_agreement(const Comparison& check, c10::Device device);
+
+/// Throws if any operator disagrees with its reference on `kCheckShapes`.
 void require_sound_operators(c10::Device device, Precision precision);
 
 }  // namespace endprompt::ops

@@ -37,16 +37,17 @@ class QueryBlock {
         kv_head(pair % problem.k.heads),
         group_(problem.q.heads / problem.k.heads),
         first_(index * kQueries),
-        cached_(problem.k.length - problem.q.length),
+        cached_(problem.k.length - (problem.causal ? problem.q.length : 0)),
         size_(std::min(kQueries, problem.q.length * group_ - first_)),
-        log_sums_(problem.log_sums + pair * problem.q.length * group_ + first_) {
+        queries_(problem.q.length),
+        log_sums_(problem.log_sums + pair * queries_ * group_) {
     // Rounding up limits the number of shapes that kernels are generated for.
     visible_keys_ = std::min(round_up(cached_ + token(size_ - 1) + 1, 16), problem.k.length);
   }
 
   int64_t size() const { return size_; }
   int64_t visible_keys() const { return visible_keys_; }
-  float* log_sums() const { return log_sums_; }
+  float& log_sum(int64_t i) const { return log_sums_[(first_ + i) % group_ * queries_ + token(i)]; }
 
   /// Query i's vector in a tensor that is shaped like the queries.
   float* vector(const Heads& x, int64_t i) const {
@@ -92,8 +93,9 @@ class QueryBlock {
 
   int64_t group_;
   int64_t first_;
-  int64_t cached_;  // Keys that come before the first query.
+  int64_t cached_;  // Keys that come before the first query, which without a mask is all.
   int64_t size_;
+  int64_t queries_;
   float* log_sums_;
   int64_t visible_keys_;
 };
@@ -127,21 +129,22 @@ class TransposedHeads {
 
 float scale_of(const Attention& problem) { return 1 / std::sqrt(float(problem.q.size)); }
 
-/// One step of the online softmax: turns scores into odds against the highest so far, and rescales
-/// the totals and weighted values to that.
-ENDPROMPT_SIMD_CLONES void absorb(Matrix scores, PerQuery& peaks, PerQuery& totals, Matrix values) {
-  PerQuery highest = peaks;
+/// One step of the online softmax: turns scores into exponentials, relative to the highest so far,
+/// and rescales the totals and weighted values to that.
+ENDPROMPT_SIMD_CLONES void absorb(Matrix scores, PerQuery& maxima, PerQuery& totals,
+                                  Matrix values) {
+  PerQuery highest = maxima;
   for (int64_t j = 0; j < scores.rows; ++j) {
     const float* row = scores.row(j);
 #pragma omp simd
     for (int i = 0; i < kQueries; ++i) highest[i] = highest[i] > row[i] ? highest[i] : row[i];
   }
-  PerQuery fade{};
+  PerQuery rescale{};
   PerQuery sums{};
 #pragma omp simd
   for (int i = 0; i < kQueries; ++i) {
-    fade[i] = softmax_exp(peaks[i] - highest[i]);
-    sums[i] = totals[i] * fade[i];
+    rescale[i] = softmax_exp(maxima[i] - highest[i]);
+    sums[i] = totals[i] * rescale[i];
   }
   for (int64_t j = 0; j < scores.rows; ++j) {
     float* row = scores.row(j);
@@ -151,9 +154,9 @@ ENDPROMPT_SIMD_CLONES void absorb(Matrix scores, PerQuery& peaks, PerQuery& tota
   for (int64_t j = 0; j < values.rows; ++j) {
     float* row = values.row(j);
 #pragma omp simd
-    for (int i = 0; i < kQueries; ++i) row[i] *= fade[i];
+    for (int i = 0; i < kQueries; ++i) row[i] *= rescale[i];
   }
-  peaks = highest;
+  maxima = highest;
   totals = sums;
 }
 
@@ -183,18 +186,18 @@ void forward_block(const Attention& problem, const TransposedHeads& values, int6
       query_tile.hold(block.gather(problem.q, scale_of(problem), rows).transposed());
   const Matrix weighted = sum_tile.corner(size, kQueries);
   std::fill_n(weighted.data, size * kQueries, 0.0F);
-  PerQuery peaks{};
+  PerQuery maxima{};
   PerQuery totals{};
-  peaks.fill(-INFINITY);
+  maxima.fill(-INFINITY);
 
   for (int64_t first = 0; first < block.visible_keys(); first += kKeys) {
     const int64_t count = std::min(kKeys, block.visible_keys() - first);
     const Matrix scores = block.score(keys.row_block(first, count), first, queries, score_tile);
-    absorb(scores, peaks, totals, weighted);
+    absorb(scores, maxima, totals, weighted);
     multiply_tiles(weighted, values.block(pair, first, count), scores, /*accumulate=*/true);
   }
   for (int64_t i = 0; i < block.size(); ++i) {
-    block.log_sums()[i] = peaks[i] + std::log(totals[i]);
+    block.log_sum(i) = maxima[i] + std::log(totals[i]);
     totals[i] = 1 / totals[i];
   }
   block.scatter(weighted, totals, rows, problem.output);
@@ -220,7 +223,7 @@ void backward_block(const Attention& problem, const AttentionGradients& gradient
   PerQuery means{};
   for (int64_t i = 0; i < block.size(); ++i) {
     const float* output = block.vector(problem.output, i);
-    log_sums[i] = block.log_sums()[i];
+    log_sums[i] = block.log_sum(i);
     means[i] = std::transform_reduce(output, output + size, incoming.row(i), 0.0F);
   }
 
@@ -256,26 +259,26 @@ void attention_backward(const Attention& problem, const AttentionGradients& grad
   const TransposedHeads keys(k);
   const int64_t pairs = k.samples * k.heads;
   const int64_t blocks = QueryBlock::count_per_head(problem);
-  // A KV head's blocks are dealt to enough hands to occupy every thread. Each hand has its own
+  // A KV head's blocks are dealt to enough splits to occupy every thread. Each split has its own
   // sums, so there are no atomics and the result does not depend on timing.
   const int64_t threads = omp_get_max_threads();
-  const int64_t hands = std::min(blocks, threads / std::gcd(threads, pairs));
-  const Tile partials(2 * pairs * hands * k.length, k.size);
+  const int64_t splits = std::min(blocks, threads / std::gcd(threads, pairs));
+  const Tile partials(2 * pairs * splits * k.length, k.size);
   const auto sums = [&](int64_t task, int64_t kind) {
     return partials.corner(0, k.size).row_block((2 * task + kind) * k.length, k.length);
   };
-  parallel_tasks(pairs * hands, [&](int64_t task) {
+  parallel_tasks(pairs * splits, [&](int64_t task) {
     std::fill_n(sums(task, 0).data, 2 * k.length * k.size, 0.0F);
-    for (int64_t index = task % hands; index < blocks; index += hands) {
-      backward_block(problem, gradients, keys, task / hands,
-                     QueryBlock(problem, task / hands, index), sums(task, 0), sums(task, 1));
+    for (int64_t index = task % splits; index < blocks; index += splits) {
+      backward_block(problem, gradients, keys, task / splits,
+                     QueryBlock(problem, task / splits, index), sums(task, 0), sums(task, 1));
     }
   });
   parallel_tasks(2 * pairs, [&](int64_t task) {
     const int64_t pair = task / 2;
-    const Matrix total = sums(pair * hands, task % 2);
-    for (int64_t hand = 1; hand < hands; ++hand) {
-      const float* more = sums(pair * hands + hand, task % 2).data;
+    const Matrix total = sums(pair * splits, task % 2);
+    for (int64_t split = 1; split < splits; ++split) {
+      const float* more = sums(pair * splits + split, task % 2).data;
       std::transform(more, more + k.length * k.size, total.data, total.data, std::plus<>());
     }
     copy(total, (task % 2 == 0 ? gradients.k : gradients.v).head(pair / k.heads, pair % k.heads));

@@ -27,7 +27,8 @@ struct Attention {
   Heads k;
   Heads v;
   Heads output;
-  float* log_sums;  ///< One for each query, from the forward pass to the backward.
+  float* log_sums;  ///< [samples, heads, queries], from the forward pass to the backward.
+  bool causal;      ///< The queries are then those of the last tokens.
 };
 
 struct AttentionGradients {
@@ -37,8 +38,7 @@ struct AttentionGradients {
   Heads v;
 };
 
-/// Causal attention in cache-sized blocks, with memory linear in the length. Going forward, there
-/// may be more keys than queries; the queries are then those of the last tokens.
+/// Attention in cache-sized blocks, with memory linear in the length.
 void attention_forward(const Attention& problem);
 void attention_backward(const Attention& problem, const AttentionGradients& gradients);
 

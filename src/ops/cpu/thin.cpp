@@ -41,19 +41,19 @@ ENDPROMPT_SIMD_CLONES void dot_rows(Matrix c, Matrix a, Matrix columns, bool acc
 }
 
 struct Softmax {
-  float peak;
+  float maximum;
   float total;
 };
 
-/// Scales scores and turns them into odds against the highest.
-ENDPROMPT_SIMD_CLONES Softmax to_odds(float* scores, int64_t count, float scale) {
-  float peak = -INFINITY;
+/// Scales scores and turns them into exponentials, relative to the highest.
+ENDPROMPT_SIMD_CLONES Softmax exponentiate(float* scores, int64_t count, float scale) {
+  float maximum = -INFINITY;
   float total = 0;
-#pragma omp simd reduction(max : peak)
-  for (int64_t j = 0; j < count; ++j) peak = std::max(peak, scores[j] *= scale);
+#pragma omp simd reduction(max : maximum)
+  for (int64_t j = 0; j < count; ++j) maximum = std::max(maximum, scores[j] *= scale);
 #pragma omp simd reduction(+ : total)
-  for (int64_t j = 0; j < count; ++j) total += scores[j] = softmax_exp(scores[j] - peak);
-  return {peak, total};
+  for (int64_t j = 0; j < count; ++j) total += scores[j] = softmax_exp(scores[j] - maximum);
+  return {maximum, total};
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ void attend_last_token(const Attention& problem) {
   const Heads& k = problem.k;
   const int64_t group = q.heads / k.heads;
   const int64_t blocks = ceil_div(k.length, kKeys);
-  const Tile odds_tile(blocks * q.heads, kKeys);
+  const Tile score_tile(blocks * q.heads, kKeys);
   const Tile value_tile(blocks * q.heads, q.size);
   const Matrix weighted = value_tile.corner(blocks * q.heads, q.size);
   std::vector<Softmax> softmaxes(blocks * q.heads);
@@ -85,27 +85,27 @@ void attend_last_token(const Attention& problem) {
     for (int64_t kv_head = 0; kv_head < k.heads; ++kv_head) {
       const int64_t size = q.size;
       const int64_t top = block * q.heads + kv_head * group;
-      const Matrix odds = odds_tile.corner(0, count).row_block(top, group);
+      const Matrix exponentials = score_tile.corner(0, count).row_block(top, group);
       const Matrix queries{q.data + kv_head * group * size, group, size, size};
-      dot_rows(odds, queries, k.head(0, kv_head).row_block(block * kKeys, count), false);
+      dot_rows(exponentials, queries, k.head(0, kv_head).row_block(block * kKeys, count), false);
       for (int64_t i = 0; i < group; ++i)
-        softmaxes[top + i] = to_odds(odds.row(i), count, 1 / std::sqrt(float(size)));
-      multiply_tiles(weighted.row_block(top, group), odds,
+        softmaxes[top + i] = exponentiate(exponentials.row(i), count, 1 / std::sqrt(float(size)));
+      multiply_tiles(weighted.row_block(top, group), exponentials,
                      problem.v.head(0, kv_head).row_block(block * kKeys, count), false);
     }
   }
 
   for (int64_t head = 0; head < q.heads; ++head) {
-    float peak = -INFINITY;
+    float maximum = -INFINITY;
     for (int64_t row = head; row < weighted.rows; row += q.heads)
-      peak = std::max(peak, softmaxes[row].peak);
+      maximum = std::max(maximum, softmaxes[row].maximum);
     const std::span<float> result(problem.output.head(0, head).data, q.size);
     std::ranges::fill(result, 0.0F);
     float total = 0;
     for (int64_t row = head; row < weighted.rows; row += q.heads) {
-      const float fade = softmax_exp(softmaxes[row].peak - peak);
-      total += fade * softmaxes[row].total;
-      for (int64_t i = 0; i < q.size; ++i) result[i] += fade * weighted.row(row)[i];
+      const float rescale = softmax_exp(softmaxes[row].maximum - maximum);
+      total += rescale * softmaxes[row].total;
+      for (int64_t i = 0; i < q.size; ++i) result[i] += rescale * weighted.row(row)[i];
     }
     for (float& value : result) value /= total;
   }

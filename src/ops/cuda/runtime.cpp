@@ -1,24 +1,41 @@
 #include "ops/cuda/runtime.h"
 
+#include <format>
+
 #include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
-#include <fmt/core.h>
 
-#include "endprompt/base/process.h"
+#include "endprompt/base/driver.h"
+#include "ops/cuda/libraries.h"
 
 namespace endprompt::ops::cuda {
 
-std::string describe_build() {
-  return fmt::format("CUDA {}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+namespace {
+
+std::string release_of(int version) {
+  return std::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
 }
+
+}  // namespace
+
+std::string describe_build() { return release_of(CUDART_VERSION); }
 
 int device_count(std::string& why_none) {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaSuccess) return count;
-  why_none = cudaGetErrorString(error);
+  why_none = error == cudaErrorNoDevice ? "no GPU was found" : cudaGetErrorString(error);
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0) {
+    why_none = "no GPU driver was found";
+  } else if (error == cudaErrorInsufficientDriver) {
+    why_none = std::format(
+        "the driver is for {}; install driver {} or later, or on a data-centre GPU NVIDIA's "
+        "forward-compatibility package cuda-compat-13-2",
+        release_of(driver), kOldestDriver);
+  }
   return 0;
 }
 
@@ -30,8 +47,12 @@ Gpu describe(int index) {
 }
 
 void select(int index) {
+  load_libtorch_cuda();
   // With fixed segments, a step's mix of large sizes can strand gigabytes that the plan counts on.
-  if (!environment("PYTORCH_ALLOC_CONF") && !environment("PYTORCH_CUDA_ALLOC_CONF")) {
+  // Limits that the environment sets for fixed segments, such as max_split_size_mb, would undo
+  // that.
+  if (const std::string given = c10::CachingAllocator::getAllocatorSettings();
+      !given.contains("expandable_segments") && !given.contains("backend")) {
     c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
   }
   c10::cuda::set_device(static_cast<c10::DeviceIndex>(index));

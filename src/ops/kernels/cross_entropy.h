@@ -20,17 +20,17 @@ struct CrossEntropy {
     const float weight = weights[row];
     // Read before the reductions, whose barriers then keep it ahead of the overwriting below.
     const auto target_logit = static_cast<float>(x[target]);
-    const float peak = team.max(width, [&](auto at) { return at.load(x); });
-    const auto odds = [&](auto at) {
-      return at.load(x).map([&](float logit) { return softmax_exp(logit - peak); });
+    const float maximum = team.max(width, [&](auto at) { return at.load(x); });
+    const auto exponentials = [&](auto at) {
+      return at.load(x).map([&](float logit) { return softmax_exp(logit - maximum); });
     };
-    const float total = team.sum(width, odds);
-    if (team.leads()) losses[row] = weight * (logf(total) + (peak - target_logit));
+    const float total = team.sum(width, exponentials);
+    if (team.leads()) losses[row] = weight * (logf(total) + (maximum - target_logit));
     const float share = weight / total;
     team.each(width, [&]<int W>(Lanes<W> at) {
       const auto hit = static_cast<int>(target - at.column);
       const auto wanted = Floats<W>::from([&](int i) { return i == hit ? weight : 0; });
-      at.store(x, odds(at) * share - wanted);
+      at.store(x, exponentials(at) * share - wanted);
     });
   }
 };

@@ -21,7 +21,7 @@ using InBothTypes = std::variant<Kernels<float>..., Kernels<Bf16>...>;
 using Kernel =
     InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate, kernels::Swiglu,
                 kernels::SwigluBackward, kernels::CrossEntropy, kernels::SumOfSquares,
-                kernels::Accumulate, kernels::AdamW, kernels::RowPeaks, kernels::Quantize>;
+                kernels::Accumulate, kernels::AdamW, kernels::RowAmax, kernels::Quantize>;
 
 struct Grid {
   int64_t rows;

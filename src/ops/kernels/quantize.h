@@ -13,14 +13,14 @@
 namespace endprompt::ops::kernels {
 
 template <typename T>
-struct RowPeaks {
+struct RowAmax {
   const T* input;
-  float* peaks;
+  float* amax;
   int64_t width;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
-    team.each_with_peak(width, peaks, row, [&](auto at) { return at.load(input + row * width); });
+    team.each_with_amax(width, amax, row, [&](auto at) { return at.load(input + row * width); });
   }
 };
 
@@ -32,7 +32,7 @@ struct Quantize {
   static constexpr int64_t kTileWidth = 2048;
 
   const T* input;
-  const float* peak;
+  const float* amax;
   uint8_t* by_row;     // May be null.
   uint8_t* by_column;  // May be null.
   float* scale;        // Receives what the bytes must be multiplied by.
@@ -74,7 +74,7 @@ struct Quantize {
 
   template <bool Wide, typename Threads>
   ENDPROMPT_INLINE void run(int64_t tile, const Threads& team) const {
-    const float step = fmaxf(*peak, 1e-30F) / (Wide ? 57344.0F : 448.0F);
+    const float step = fmaxf(*amax, 1e-30F) / (Wide ? 57344.0F : 448.0F);
     const float gain = 1 / step;
     if (tile == 0 && team.leads()) *scale = step;
     // Neighbouring tiles are stacked, so that they fill the transpose's cache lines together.

@@ -19,7 +19,7 @@ struct RmsNorm {
   const T* residual;  // If not null, it is added to `input` in place first.
   const T* weight;
   T* output;
-  float* peaks;  // Of the output; may be null.
+  float* amax;  // Of the output; may be null.
   float epsilon;
 
   template <typename Threads>
@@ -31,7 +31,7 @@ struct RmsNorm {
     }
     // The norm is of the sum as it was rounded, so recomputing from the sum gives the same bits.
     const float scale = inverse_rms(team, x, width, epsilon);
-    team.each_with_peak(width, peaks, row, [&](auto at) {
+    team.each_with_amax(width, amax, row, [&](auto at) {
       const auto result = at.load(x) * scale * at.load(weight);
       at.store(output + row * width, result);
       return result;
@@ -50,7 +50,7 @@ struct RmsNormBackward {
   Rows<T> gradient;  // Of the output on entry, of the input on return.
   const T* bypass;   // If not null, the gradient that reaches the input by the residual path.
   T* output;         // If not null, the forward result is written here again.
-  float* peaks;      // Of the input's gradient; may be null.
+  float* amax;       // Of the input's gradient; may be null.
   float* weight_partials;
   int64_t rows;
   float epsilon;
@@ -67,7 +67,7 @@ struct RmsNormBackward {
       const float dot =
           team.sum(width, [&](auto at) { return at.load(grad) * at.load(weight) * at.load(x); });
       const float along = dot * scale / static_cast<float>(width);
-      team.each_with_peak(width, peaks, row, [&](auto at) {
+      team.each_with_amax(width, amax, row, [&](auto at) {
         const auto unit = at.load(x) * scale;
         const auto gain = at.load(weight);
         const auto incoming = at.load(grad);

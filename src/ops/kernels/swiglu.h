@@ -13,13 +13,13 @@ template <typename T>
 struct Swiglu {
   const T* gate_up;
   T* output;
-  float* peaks;  // Of the output; may be null.
+  float* amax;  // Of the output; may be null.
   int64_t width;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
     const T* gates = gate_up + 2 * row * width;
-    team.each_with_peak(width, peaks, row, [&](auto at) {
+    team.each_with_amax(width, amax, row, [&](auto at) {
       const auto gate = at.load(gates);
       const auto result = gate * sigmoid(gate) * at.load(gates + width);
       at.store(output + row * width, result);
@@ -30,15 +30,15 @@ struct Swiglu {
 
 template <typename T>
 struct SwigluBackward {
-  T* gate_up;    // Becomes its own gradient.
-  T* gradient;   // Of the output on entry; the output itself on return.
-  float* peaks;  // Of the gradient of `gate_up`; may be null.
+  T* gate_up;   // Becomes its own gradient.
+  T* gradient;  // Of the output on entry; the output itself on return.
+  float* amax;  // Of the gradient of `gate_up`; may be null.
   int64_t width;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
     T* gates = gate_up + 2 * row * width;
-    team.each_with_peak(width, peaks, row, [&](auto at) {
+    team.each_with_amax(width, amax, row, [&](auto at) {
       const auto gate = at.load(gates);
       const auto up = at.load(gates + width);
       const auto incoming = at.load(gradient + row * width);

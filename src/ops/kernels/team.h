@@ -48,13 +48,13 @@ class Team {
     return reduce(width, -INFINITY, Larger{}, body);
   }
 
-  /// As `each`. Unless `peaks` is null, `peaks[row]` gets the largest magnitude that `body`
+  /// As `each`. Unless `amax` is null, `amax[row]` gets the largest magnitude that `body`
   /// returns.
   template <typename Body>
-  ENDPROMPT_INLINE void each_with_peak(int64_t width, float* peaks, int64_t row, Body body) const {
-    if (peaks == nullptr) return each(width, body);
-    const float peak = max(width, [&](auto at) { return body(at).abs(); });
-    if (leads()) peaks[row] = peak;
+  ENDPROMPT_INLINE void each_with_amax(int64_t width, float* amax, int64_t row, Body body) const {
+    if (amax == nullptr) return each(width, body);
+    const float largest = max(width, [&](auto at) { return body(at).abs(); });
+    if (leads()) amax[row] = largest;
   }
 
   /// True in exactly one thread.

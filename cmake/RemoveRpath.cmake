@@ -1,2 +1,0 @@
-# cmake -DPROGRAM=FILE -P RemoveRpath.cmake
-file(RPATH_REMOVE FILE ${PROGRAM})

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "endprompt/base/json.h"
+#include "endprompt/base/math.h"
+
+namespace endprompt::eval {
+
+/// What `eval` measured.
+struct Report {
+  struct PositionLoss {
+    Range positions;
+    double loss;
+  };
+  struct Retrieval {
+    int64_t length;
+    std::vector<double> by_depth;  ///< The share of needles found, from the start to the end.
+    double answer_loss;            ///< Per token. It moves before the share does.
+
+    double mean() const;
+  };
+
+  int64_t samples = 0;  ///< In each cell.
+  std::vector<double> depths;
+  std::vector<Retrieval> retrieval;
+
+  // These need text.
+  int64_t short_length = 0;
+  std::optional<double> short_loss;
+  std::vector<PositionLoss> loss_by_position;
+};
+
+Json to_json(const Report& report);
+std::string to_table(const Report& report);
+/// A heat map of retrieval.
+std::string to_svg(const Report& report);
+
+/// Writes `stem`.json and `stem`.svg.
+void save(const Report& report, const std::filesystem::path& stem);
+
+/// Logs the base model's short-context loss and retrieval at the target beside the trained model's,
+/// from two saved reports, and warns if training did damage.
+void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after);
+
+}  // namespace endprompt::eval

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "endprompt/data/batch.h"
+#include "endprompt/model/decoder.h"
+#include "endprompt/model/gradients.h"
+#include "endprompt/ops/head_loss.h"
+
+namespace endprompt {
+
+struct BackpropOptions {
+  int64_t recompute = 0;  ///< So many of the first blocks keep only their input.
+  int64_t head_chunk_rows = 1024;
+  bool fp8 = false;
+};
+
+/// One micro-batch, forward and backward, block by block. Adds to `gradients`, and returns the
+/// loss as an fp64 scalar on the device.
+at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters, Gradients& gradients,
+                         const Batch& batch, const ops::Loss& loss, const BackpropOptions& options);
+
+/// The same loss alone.
+at::Tensor loss_of(const Decoder& decoder, Parameters& parameters, const Batch& batch,
+                   const ops::Loss& loss, const BackpropOptions& options);
+
+}  // namespace endprompt

@@ -1,0 +1,228 @@
+"""What is timed. A contest maps each contender's name to a function that measures it once."""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from endprompt_tools.random_models import save_random_model
+
+ROOT = Path(__file__).parents[3]
+BINARY = ROOT / "build/bin/endprompt"
+Figures = dict[str, float]
+Contest = dict[str, Callable[[], Figures]]
+
+
+def _source_files() -> list[Path]:
+    """Real text that every machine has: Python's own modules."""
+    return sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:60]
+
+
+def _run(*command: object, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+    result = subprocess.run([*map(str, command)], capture_output=True, text=True, cwd=cwd)
+    if result.returncode != 0:
+        sys.exit(f"{command[0]} failed:\n{result.stderr}")
+    return result
+
+
+def _endprompt(*arguments: object) -> subprocess.CompletedProcess[str]:
+    return _run(BINARY, *arguments)
+
+
+def _seconds(*arguments: object) -> float:
+    """Of the whole command, start-up included."""
+    command = [*map(str, (BINARY, *arguments))]
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def _peer(function: str, **arguments: Any) -> Any:
+    encoded = json.dumps(arguments, default=str)
+    output = _run(
+        sys.executable, "-m", "endprompt_tools.bench.peers", function, encoded, cwd=ROOT / "scripts"
+    )
+    return json.loads(output.stdout.splitlines()[-1])
+
+
+@contextmanager
+def open_bench(shape: str, device: str, **settings: Any) -> Iterator["Bench"]:
+    """A scratch folder with a random model in it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        text = "".join(path.read_text(encoding="utf-8") for path in _source_files())
+        save_random_model(Path(scratch, "model"), text, shape, dtype=torch.bfloat16, **settings)
+        yield Bench(Path(scratch, "model"), device, Path(scratch))
+
+
+@dataclass
+class Bench:
+    model: Path
+    device: str
+    scratch: Path
+
+    def _prepare(self, length: int, batch: int, steps: int) -> dict[str, object]:
+        """Writes the run's config, and returns what a peer needs to train on the same samples."""
+        factor = 8
+        settings = {
+            "model": str(self.model),
+            "output": str(self.scratch / "run"),
+            "device": self.device,
+            "data.files": [str(path) for path in _source_files()],
+            "data.sequence_length": length,
+            "data.cache_dir": str(self.scratch),
+            "context": {"target_length": 65536, "factor": factor},
+            "train": {"steps": steps, "batch_size": batch, "warmup_steps": 0},
+            "eval.enabled": False,
+        }
+        config, samples = self.scratch / "train.json", self.scratch / "samples.jsonl"
+        config.write_text(json.dumps(settings))
+        samples.write_text(_endprompt("inspect", "--config", config, "--json").stdout)
+        where = {"model": self.model, "device": self.device, "samples": samples}
+        return {**where, "batch": batch, "factor": factor}
+
+    def _metrics(self, *settings: str) -> list[Any]:
+        overrides = [f"--set={setting}" for setting in settings]
+        _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1, *overrides)
+        lines = (self.scratch / "run/metrics.jsonl").read_text().splitlines()
+        shutil.rmtree(self.scratch / "run")
+        return [json.loads(line) for line in lines]
+
+    def train(
+        self,
+        length: int,
+        batch: int,
+        steps: int,
+        peers: list[str],
+        precision: str,
+        peak: float | None,
+    ) -> Contest:
+        """`peak` is the device's nominal FLOP/s, for MFU."""
+        shared = self._prepare(length, batch, steps + 1)
+        ceiling = _peer("gemm_ceiling", device=self.device)
+        flops_per_token = 0.0
+
+        def rated(figures: Figures) -> Figures:
+            flops = figures["tokens/s"] * flops_per_token
+            mfu = {"MFU %": 100 * flops / peak} if peak else {}
+            return (
+                figures | mfu | {f"% of GEMM's {ceiling / 1e9:.0f} GFLOP/s": 100 * flops / ceiling}
+            )
+
+        def ours() -> Figures:
+            nonlocal flops_per_token
+            *_, last = lines = self._metrics(f"train.precision={precision}")
+            flops_per_token = last["model_flops_per_second"] / last["tokens_per_second"]
+            rate = median(line["tokens_per_second"] for line in lines[1:])
+            memory = last["peak_memory_bytes"] / 2**30
+            return rated({"tokens/s": rate, "peak GiB": memory, "last loss": last["loss"]})
+
+        def theirs(peer: str) -> Figures:
+            return rated(_peer("train", **shared, setting=peer))
+
+        contest: Contest = {"endprompt": ours}
+        return contest | {f"transformers, {peer}": partial(theirs, peer) for peer in peers}
+
+    def fp8_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
+        self._prepare(length, batch, steps)
+        faster = ("train.learning_rate=1e-3", "train.warmup_steps=20")
+        return {
+            name: [m["loss"] for m in self._metrics(*faster, f"train.precision={name}")]
+            for name in ("bf16", "fp8")
+        }
+
+    def state_curves(self, length: int, batch: int, steps: int) -> dict[str, list[float]]:
+        """Of the three ways to hold optimizer state, with one sample in each micro-batch."""
+        shared = self._prepare(length, batch, steps)
+        common = ("train.precision=bf16", "train.micro_batch_size=1")
+        curves = {
+            f"`state: {state}`": [m["loss"] for m in self._metrics(*common, f"train.state={state}")]
+            for state in ("fp32", "bf16")
+        }
+        return curves | {"plain bf16, in transformers": _peer("plain_bf16", **shared)}
+
+    def generate(self, length: int, new_tokens: int) -> Contest:
+        """`length` counts the prompt and the new tokens, so that it can be the whole window."""
+        prompt = random.Random(0).choices(range(2, 256), k=length - new_tokens)
+        limits = {"max_new_tokens": new_tokens, "min_new_tokens": new_tokens}
+        requests = self.scratch / "request.json"
+        requests.write_text(json.dumps({"input_ids": prompt} | limits))
+
+        def ours() -> Figures:
+            files = ["--input", requests, "--output", "-"]
+            log = _endprompt("generate", self.model, *files, "--device", self.device).stderr
+            prefill, decoding = map(float, re.findall(r"([\d.]+) tokens/s", log))
+            return {"prefill tokens/s": prefill, "decoding tokens/s": decoding}
+
+        theirs = partial(_peer, "generate", model=self.model, device=self.device, requests=requests)
+        return {"endprompt": ours, "transformers": theirs}
+
+    def _rows(self, megabytes: int) -> Path:
+        """Source files as rows. They repeat only past what the standard library holds."""
+        paths = sorted(Path(sysconfig.get_path("stdlib")).glob("**/*.py"))
+        rows = self.scratch / "rows.jsonl"
+        with rows.open("w") as out:
+            for path in cycle(paths):
+                if out.tell() >= megabytes * 1e6:
+                    break
+                print(json.dumps({"text": path.read_text("utf-8", "replace")[:50_000]}), file=out)
+        return rows
+
+    def tokenize(self, megabytes: int) -> Contest:
+        rows = self._rows(megabytes)
+
+        def ours() -> Figures:
+            seconds = _seconds("tokenize", self.model, "--input", rows)
+            return {"MB/s": rows.stat().st_size / 1e6 / seconds}
+
+        theirs = partial(_peer, "tokenize", model=self.model, rows=rows)
+        return {"endprompt": ours, "tokenizers": theirs}
+
+    def corpus(self, megabytes: int) -> Contest:
+        """Building the token cache, which has no peer: it is for comparing sizes."""
+        self._prepare(length=64, batch=1, steps=1)
+        files = f"--set=data.files={self._rows(megabytes)}"
+
+        def ours() -> Figures:
+            for cache in self.scratch.glob("*.tokens"):
+                cache.unlink()
+            command = [BINARY, "inspect", "--config", self.scratch / "train.json", files]
+            seconds, kibibytes = _run("/usr/bin/time", "-f", "%e %M", *command).stderr.split()[-2:]
+            return {"seconds": float(seconds), "peak GiB": int(kibibytes) / 2**20}
+
+        return {"endprompt": ours}
+
+    def files(self) -> Contest:
+        self._prepare(length=64, batch=1, steps=1)
+        run = self.scratch / "run"
+
+        def ours() -> Figures:
+            nothing = ["--input", os.devnull, "--output", "-", "--precision", "fp32"]
+            loading = _seconds("generate", self.model, *nothing, "--device", self.device)
+            log = _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1).stderr
+            saving = float(re.findall(r"saved .* in ([\d.]+) s", log)[0])
+            exporting = _seconds("export", run, "--out", run / "export")
+            shutil.rmtree(run)
+            return {"load s": loading, "save s": saving, "export s": exporting}
+
+        def theirs() -> Any:
+            figures = _peer("files", model=self.model, device=self.device, scratch=run)
+            shutil.rmtree(run)
+            return figures
+
+        return {"endprompt": ours, "transformers": theirs}

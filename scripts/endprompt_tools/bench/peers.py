@@ -1,0 +1,170 @@
+"""The peers' side of each benchmark. Each call is a process of its own, for a true peak memory.
+
+python -m endprompt_tools.bench.peers FUNCTION JSON_ARGUMENTS
+"""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM
+
+Figures = dict[str, float]
+
+
+def _now(device: str) -> float:
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _timed(device: str, work: Callable[[], object]) -> float:
+    start = _now(device)
+    work()
+    return _now(device) - start
+
+
+def _peak_gib(device: str) -> float:
+    if device == "cuda":
+        return float(torch.cuda.max_memory_allocated() / 2**30)
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**20
+
+
+def _extended(model: str, factor: int, dtype: torch.dtype) -> Any:
+    rope = {"rope_type": "linear", "factor": float(factor), "rope_theta": 1e4}
+    return AutoModelForCausalLM.from_pretrained(model, dtype=dtype, rope_parameters=rope).train()
+
+
+def _steps(network: Any, samples: str, batch: int, micro_batch: int) -> Iterator[tuple[float, int]]:
+    """Takes a step of fused AdamW for each batch of endprompt's samples: its loss and tokens."""
+    device = network.device.type
+    optimizer = torch.optim.AdamW(network.parameters(), lr=2e-5, weight_decay=0, fused=True)
+    rows = [json.loads(line) for line in Path(samples).read_text().splitlines()]
+    for first in range(0, len(rows), batch):
+        columns = [
+            torch.tensor([row[key] for row in rows[first : first + batch]], device=device)
+            for key in ("input_ids", "position_ids", "loss_weights")
+        ]
+        columns[2] = columns[2].roll(-1, 1) / columns[2].sum()
+        total = torch.zeros((), device=device)
+        for ids, positions, weights in zip(*(c.split(micro_batch) for c in columns), strict=True):
+            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                logits = network(ids, torch.ones_like(ids), positions, use_cache=False).logits
+            # Shifting the targets instead of the logits spares a copy of the largest tensor.
+            each = torch.nn.functional.cross_entropy(
+                logits.flatten(0, 1).float(), ids.roll(-1, 1).flatten(), reduction="none"
+            )
+            del logits
+            loss = (each * weights.flatten()).sum()
+            loss.backward()
+            total += loss.detach()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        yield total.item(), columns[0].numel()
+
+
+def plain_bf16(model: str, device: str, samples: str, batch: int, factor: int) -> list[float]:
+    """The losses when weights, gradients and moments are all bf16, rounded to nearest."""
+    network = _extended(model, factor, torch.bfloat16).to(device)
+    return [loss for loss, _ in _steps(network, samples, batch, micro_batch=1)]
+
+
+def train(model: str, device: str, samples: str, batch: int, factor: int, setting: str) -> Figures:
+    """On fp32 weights, under bf16 autocast on a GPU."""
+    network = _extended(model, factor, torch.float32).to(device)
+    if setting == "checkpointed":
+        network.gradient_checkpointing_enable()
+    if setting == "liger":
+        from liger_kernel.transformers import apply_liger_kernel_to_llama
+
+        apply_liger_kernel_to_llama(model=network, fused_linear_cross_entropy=False)
+    if setting == "compiled":
+        for block in network.model.layers:
+            block.compile()
+    rates, losses, start = [], [], _now(device)
+    for loss, tokens in _steps(network, samples, batch, micro_batch=batch):
+        losses.append(loss)
+        rates.append(tokens / (_now(device) - start))
+        start = _now(device)
+    return {"tokens/s": median(rates[1:]), "peak GiB": _peak_gib(device), "last loss": losses[-1]}
+
+
+def gemm_ceiling(device: str) -> float:
+    """The best FLOP/s that torch's libraries reach on one large product, in training's dtype."""
+    size, dtype = (8192, torch.bfloat16) if device == "cuda" else (2048, torch.float32)
+    a, b = torch.randn(2, size, size, dtype=dtype, device=device)
+    products = [lambda: a @ b.T]
+    if device == "cpu":  # oneDNN, which on some processors is far faster than MKL.
+        products.append(lambda: torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], ""))
+    return 2 * size**3 / min(_timed(device, product) for product in products * 10)
+
+
+def generate(model: str, device: str, requests: str) -> Figures:
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
+    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype).to(device)
+    request = json.loads(Path(requests).read_text())
+    ids, count = torch.tensor([request["input_ids"]], device=device), request["max_new_tokens"]
+    times: list[float] = []
+
+    class Clock:
+        """A streamer is handed the prompt, and then each new token."""
+
+        def put(self, _: Any) -> None:
+            times.append(_now(device))
+
+        def end(self) -> None:
+            pass
+
+    options = {"do_sample": False, "pad_token_id": 0, "min_new_tokens": count}
+    mask = torch.ones_like(ids)
+    network.generate(ids, attention_mask=mask, max_new_tokens=count, streamer=Clock(), **options)
+    return {
+        "prefill tokens/s": ids.numel() / (times[1] - times[0]),
+        "decoding tokens/s": (count - 1) / (times[-1] - times[1]),
+    }
+
+
+def tokenize(model: str, rows: str) -> Figures:
+    """The batch call alone, without reading, parsing or printing."""
+    tokenizer = Tokenizer.from_file(f"{model}/tokenizer.json")
+    texts = [json.loads(line)["text"] for line in Path(rows).read_text().splitlines()]
+    start = time.perf_counter()
+    tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    return {"MB/s": Path(rows).stat().st_size / 1e6 / (time.perf_counter() - start)}
+
+
+def files(model: str, device: str, scratch: str) -> Figures:
+    """The library calls alone, without imports, each followed by the sync that endprompt does."""
+    import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
+
+    def timed(work: Callable[[], object]) -> float:
+        return _timed(device, work) + _timed(device, os.sync)
+
+    def load(folder: str, dtype: torch.dtype) -> Any:
+        return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
+
+    def save() -> None:
+        network.save_pretrained(f"{scratch}/checkpoint")
+        torch.save(moments, f"{scratch}/checkpoint/optimizer.pt")
+
+    def export() -> None:
+        load(f"{scratch}/checkpoint", torch.bfloat16).save_pretrained(f"{scratch}/export")
+
+    os.sync()
+    loading = timed(lambda: load(model, torch.float32))
+    network = load(model, torch.float32)
+    moments = [torch.rand_like(weight) for weight in network.parameters() for _ in range(2)]
+    return {"load s": loading, "save s": timed(save), "export s": timed(export)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,0 +1,114 @@
+#include "endprompt/plan/run_spec.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "endprompt/plan/stored_run.h"
+
+namespace endprompt {
+namespace {
+
+int64_t sequence_length_of(const Config& config, const hf::Architecture& base) {
+  constexpr int64_t kLongestDefault = 8192;
+  const int64_t target = config.context.target_length;
+  const int64_t length =
+      config.context.method == Method::kFull
+          ? target
+          : config.data.sequence_length.value_or(std::min(base.window, kLongestDefault));
+  if (target < length) {
+    throw InputError(
+        "context.target_length: {} is shorter than a sample of {} (data.sequence_length)", target,
+        length);
+  }
+  if (const int64_t groups = config.context.attention_groups; 2 * groups > length) {
+    throw InputError("context.attention_groups: {} is too many for a sample of {}", groups, length);
+  }
+  return length;
+}
+
+RopeRule rope_rule_of(const Config& config, const hf::Architecture& base) {
+  const Config::Context& context = config.context;
+  const bool same_window = context.target_length == base.window;
+  if (context.method == Method::kSft) {
+    if (!same_window) {
+      throw InputError("context.target_length: sft keeps the model's window of {}, found {}",
+                       base.window, context.target_length);
+    }
+    if (context.rope.value_or(RopeRule::kNone) != RopeRule::kNone) {
+      throw InputError("context.rope: sft keeps the model's RoPE; leave it at auto");
+    }
+    return RopeRule::kNone;
+  }
+  if (context.rope) return *context.rope;
+  // A new model at its own length has nothing to stretch.
+  if (config.train.from_scratch && same_window && !context.factor) return RopeRule::kNone;
+  const RopeRule own = hf::rule_of(base.rope);
+  return own != RopeRule::kNone ? own : RopeRule::kLinear;
+}
+
+/// The stretch that makes the base window reach the target.
+double automatic_factor(const hf::Architecture& base, RopeRule rule, int64_t target) {
+  if (rule == RopeRule::kNone || rule == RopeRule::kTheta) return 1;
+  if (target <= base.window) {
+    throw InputError(
+        "context.target_length: {} is within the base model's window of {}; raise it, or set "
+        "context.factor",
+        target, base.window);
+  }
+  const double ratio = double(target) / double(base.window);
+  // Servers take a yarn model's window to be its factor times the original, so that must be exact.
+  const bool exact = hf::rule_of(base.rope) != RopeRule::kNone || rule == RopeRule::kYarn;
+  return exact ? ratio : std::ceil(ratio);
+}
+
+hf::Stretch stretch_of(const Config& config, const hf::Architecture& base) {
+  const Config::Context& context = config.context;
+  const RopeRule rule = rope_rule_of(config, base);
+  return {rule,
+          context.factor ? *context.factor : automatic_factor(base, rule, context.target_length),
+          context.rope_theta.value_or(base.rope.theta)};
+}
+
+hf::Architecture extended_from(const hf::Architecture& base, int64_t target,
+                               const hf::Stretch& stretch) {
+  hf::Architecture extended = base;
+  extended.rope = hf::extend_rope(base.rope, base.window, base.head_dim, target, stretch);
+  extended.window = target;
+  extended.sliding_window = 0;
+  return extended;
+}
+
+Budget budget_of(const Config::Train& train) {
+  if (train.steps) return StepBudget{*train.steps};
+  if (train.tokens) return TokenBudget{*train.tokens};
+  return EpochBudget{train.epochs.value_or(1)};
+}
+
+}  // namespace
+
+RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
+                    const std::optional<RunRecord>& stored, const fs::path& default_cache) {
+  const Config config = stored ? resumed_config(wanted, *stored) : wanted;
+  const int64_t length = sequence_length_of(config, base);
+  const hf::Stretch stretch = stretch_of(config, base);
+  const Budget budget = budget_of(config.train);
+  const CorpusSpec corpus{config.data, config.data.files,
+                          config.data.cache_dir.value_or(default_cache),
+                          config.data.waves.value_or(!std::holds_alternative<EpochBudget>(budget))};
+  return {.model = config.model,
+          .output = config.output,
+          .base = base,
+          .stretch = stretch,
+          .extended = extended_from(base, config.context.target_length, stretch),
+          .from_scratch = config.train.from_scratch,
+          .lora = config.lora,
+          .data = {config.seed, corpus, config.data.weights.value_or(std::vector<double>()), length,
+                   config.context},
+          .optimizer = config.train,
+          .budget = budget,
+          .probes = config.eval,
+          .eval_files = config.eval.files.value_or(std::vector<std::string>()),
+          .checkpoint = config.checkpoint};
+}
+
+}  // namespace endprompt
