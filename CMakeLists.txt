@@ -65,6 +65,10 @@ if(ENDPROMPT_HAS_CUDA)
   target_link_libraries(endprompt_ops PUBLIC endprompt_libtorch_cuda)
   target_compile_options(endprompt_ops PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--threads=0;--expt-relaxed-constexpr;-Xptxas=-warn-spills,-warn-lmem-usage>")
+  endprompt_module(cublas src/ops/cuda/scaled_product.cpp)
+  target_link_libraries(endprompt_cublas PRIVATE endprompt_libtorch_cuda
+                        ${wheel_cuda}/lib/libcublasLt.so.13)
+  add_dependencies(endprompt_ops endprompt_cublas)
 endif()
 
 endprompt_layer(model USES endprompt_data endprompt_hf endprompt_ops)

@@ -20,13 +20,14 @@ Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis
   const bool given = hypothesis.gpu_gibibytes.has_value();
   const int ranks = hypothesis.ranks ? *hypothesis.ranks : given ? 1 : default_ranks(config);
   const int per_node = std::min(ranks, kGpusPerNode);
-  if (given)
-    return {DeviceKind::kCuda, ranks, per_node,
-            std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30))};
+  if (given) {  // A GPU node has at least as much host memory as its cards have.
+    const int64_t bytes = std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30));
+    return {DeviceKind::kCuda, ranks, per_node, bytes, /*has_fp8=*/true, /*host_bytes=*/bytes};
+  }
   if (ops::choose_device(config.device) == DeviceKind::kCuda) {
     const c10::Device first(c10::kCUDA, 0);
     return {DeviceKind::kCuda, ranks, per_node, ops::total_memory_bytes(first),
-            ops::supports(first, Precision::kFp8)};
+            ops::supports(first, Precision::kFp8), ops::total_memory_bytes(c10::kCPU) / per_node};
   }
   return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
 }
@@ -79,6 +80,8 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
   row("  gradients", format_bytes(memory.gradients));
   row("  activations", format_bytes(memory.activations));
   row("  workspace", format_bytes(memory.workspace));
+  if (const int64_t bytes = execution.costs.offloaded_bytes; bytes > 0)
+    row("host memory", format_bytes(bytes) + " for each rank's moments");
   row("sent", format_bytes(execution.costs.bytes_sent_per_step) + " by each rank in a step");
   row("checkpoint",
       std::format("{}, and up to {} at a time", format_bytes(execution.costs.checkpoint_bytes),

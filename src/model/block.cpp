@@ -12,7 +12,7 @@ Tensor by_sample(const Tensor& x, const Pass& pass) { return x.unflatten(0, {pas
 
 /// Room for the amax of the rows of `x`, if the pass has a use for them.
 Tensor amax_for(const Tensor& x, const Pass& pass) {
-  return pass.fp8 ? ops::empty({x.size(0)}, x.options().dtype(at::kFloat)) : Tensor();
+  return pass.fp8.empty() ? Tensor() : ops::empty({x.size(0)}, x.options().dtype(at::kFloat));
 }
 
 }  // namespace
@@ -36,6 +36,10 @@ Block::Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index,
       weights_(unit, weights.flat),
       adapters_(weights.adapters) {}
 
+ops::Projection Block::projection(const Matrix& matrix, const Pass& pass) const {
+  return {weights_.*matrix.view, pass.fp8.empty() ? nullptr : &(pass.fp8[index_].*matrix.amax)};
+}
+
 ops::Qkv Block::split_heads(const Tensor& qkv) const {
   const auto parts = qkv.unflatten(1, {-1, model_.head_dim})
                          .split_with_sizes({model_.heads, model_.kv_heads, model_.kv_heads}, 1);
@@ -51,7 +55,7 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   Activations kept;
   kept.input = stream.latest;
   kept.qkv =
-      ops::Projection(weights_.qkv, pass.fp8)
+      projection(kQkv, pass)
           .forward(normed(kept.input, stream.earlier, weights_.attention_norm), weights_.qkv_bias);
 
   auto [q, k, v] = split_heads(kept.qkv);
@@ -63,16 +67,16 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   ops::rotate(k, pass.rotation, k);
   kept.attended = pass.attend(index_, {by_sample(q, pass), by_sample(k, pass), by_sample(v, pass)});
 
-  kept.middle = ops::Projection(weights_.attention_out, pass.fp8)
+  kept.middle = projection(kOut, pass)
                     .forward({kept.attended.output.view({q.size(0), -1})});
-  kept.gate_up = ops::Projection(weights_.gate_up, pass.fp8)
+  kept.gate_up = projection(kGateUp, pass)
                      .forward(normed(kept.middle, kept.input, weights_.mlp_norm));
   return kept;
 }
 
 Residual Block::finish(const Activations& activations, const Pass& pass) const {
   const Tensor amax = amax_for(activations.gate_up, pass);
-  return {ops::Projection(weights_.down, pass.fp8)
+  return {projection(kDown, pass)
               .forward({ops::swiglu(activations.gate_up, amax), amax}),
           activations.middle};
 }
@@ -80,45 +84,47 @@ Residual Block::finish(const Activations& activations, const Pass& pass) const {
 ops::Operand Block::backward(Activations activations, const Pass& pass,
                              const ops::Operand& gradient, const FlatGradient& flat) const {
   const Views gradients(flat.unit, flat.values);
-  // Follows `projection.backward(incoming)`, for the matrix that begins with the slot `first`.
-  const auto weight_gradient = [&](ops::Projection& projection, Tensor Views::* matrix,
-                                   const char* first, const Tensor& x,
-                                   const ops::Operand& incoming) {
-    if ((gradients.*matrix).defined())
-      projection.add_weight_gradient(gradients.*matrix, flat.blank, x);
-    if (adapters_) adapters_->add_gradients(unit_.find(first), x, incoming.values, flat.values);
+  // A product's backward. `through` takes the gradient of its input further back, and returns that
+  // input, which the weights' gradient needs.
+  const auto product_backward = [&](const Matrix& matrix, const ops::Operand& incoming,
+                                    auto through) {
+    const Tensor& total = gradients.*matrix.view;
+    ops::Projection product = projection(matrix, pass);
+    const Tensor x = through(product.backward(incoming, total.defined()));
+    if (total.defined()) product.add_weight_gradient(total, flat.blank, x);
+    if (adapters_)
+      adapters_->add_gradients(unit_.find(matrix.first_slot), x, incoming.values, flat.values);
   };
-  // The backward of a norm of `x` and the projection that follows it, plus the residual's `bypass`.
-  const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, Tensor Views::* matrix,
-                                   const char* first, const ops::Operand& incoming,
-                                   const Tensor& bypass) {
-    ops::Projection projection(weights_.*matrix, pass.fp8);
-    const ops::RmsNormBackward io{projection.backward(incoming), gradients.*norm, bypass,
-                                  ops::empty(x.sizes(), x.options()), amax_for(x, pass)};
-    ops::rms_norm_backward(x, weights_.*norm, model_.norm_epsilon, io);
-    weight_gradient(projection, matrix, first, io.output, incoming);
-    return ops::Operand{io.gradient, io.amax};
+  // The backward of a norm of `x` and the product that follows it, plus the residual's `bypass`.
+  const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, const Matrix& matrix,
+                                   const ops::Operand& incoming, const Tensor& bypass) {
+    ops::Operand outgoing{{}, amax_for(x, pass)};
+    product_backward(matrix, incoming, [&](const Tensor& of_normed) {
+      const ops::RmsNormBackward io{outgoing.values = of_normed, gradients.*norm, bypass,
+                                    ops::empty(x.sizes(), x.options()), outgoing.amax};
+      ops::rms_norm_backward(x, weights_.*norm, model_.norm_epsilon, io);
+      return io.output;
+    });
+    return outgoing;
   };
 
   const Tensor amax = amax_for(activations.gate_up, pass);
-  {
-    ops::Projection down(weights_.down, pass.fp8);
-    const Tensor hidden = down.backward(gradient);
+  product_backward(kDown, gradient, [&](const Tensor& hidden) {
     ops::swiglu_backward(activations.gate_up, hidden, amax);
-    weight_gradient(down, &Views::down, "down_proj.weight", hidden, gradient);
-  }
+    return hidden;
+  });
   const ops::Operand middle =
-      normed_backward(activations.middle, &Views::mlp_norm, &Views::gate_up, "gate_proj.weight",
+      normed_backward(activations.middle, &Views::mlp_norm, kGateUp,
                       {std::exchange(activations.gate_up, {}), amax}, gradient.values);
 
-  ops::Projection out(weights_.attention_out, pass.fp8);
-  const Tensor qkv = attention_backward(activations, pass, out.backward(middle), gradients);
-  weight_gradient(out, &Views::attention_out, "o_proj.weight",
-                  activations.attended.output.view({qkv.size(0), -1}), middle);
+  Tensor qkv;
+  product_backward(kOut, middle, [&](const Tensor& of_attended) {
+    qkv = attention_backward(activations, pass, of_attended, gradients);
+    return activations.attended.output.view({qkv.size(0), -1});
+  });
   if (gradients.qkv_bias.defined())
     gradients.qkv_bias.add_(qkv.sum(0, /*keepdim=*/false, at::kFloat));
-  return normed_backward(activations.input, &Views::attention_norm, &Views::qkv, "q_proj.weight",
-                         {qkv}, middle.values);
+  return normed_backward(activations.input, &Views::attention_norm, kQkv, {qkv}, middle.values);
 }
 
 Tensor Block::attention_backward(const Activations& activations, const Pass& pass,

@@ -5,7 +5,10 @@
 #include <mutex>
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/from_blob.h>
 #include <sys/mman.h>
+
+#include "ops/cuda/runtime.h"
 
 namespace endprompt::ops {
 namespace {
@@ -13,6 +16,14 @@ namespace {
 /// malloc reuses smaller blocks well by itself.
 constexpr size_t kSmallestPooled = size_t{64} << 10;
 constexpr size_t kSlack = size_t{32} << 20;
+
+void* map_zeros(size_t bytes) {
+  void* address =
+      ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) throw std::bad_alloc();
+  ::madvise(address, bytes, MADV_HUGEPAGE);
+  return address;
+}
 
 class Pool final : public c10::Allocator {
  public:
@@ -57,10 +68,7 @@ class Pool final : public c10::Allocator {
       ::munmap(largest.mapped(), largest.key());
       mapped_ -= largest.key();
     }
-    void* address =
-        ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (address == MAP_FAILED) throw std::bad_alloc();
-    ::madvise(address, bytes, MADV_HUGEPAGE);
+    void* address = map_zeros(bytes);
     mapped_ += bytes;
     return {bytes, address};
   }
@@ -79,6 +87,23 @@ at::Tensor empty(at::IntArrayRef sizes, const at::TensorOptions& options) {
   return at::detail::empty_generic(sizes, &Pool::instance(),
                                    c10::DispatchKeySet(c10::DispatchKey::CPU),
                                    options.dtype().toScalarType(), std::nullopt);
+}
+
+// LibTorch's pinned allocator rounds up to a power of two, and takes several times as long.
+at::Tensor host_zeros(int64_t size, const at::TensorOptions& options) {
+  if constexpr (cuda::kCompiled) {
+    if (options.device().is_cuda() && size > 0) {
+      const size_t bytes = size * options.dtype().itemsize();
+      void* address = map_zeros(bytes);
+      cuda::pin(address, bytes);
+      const auto release = [bytes](void* pinned) {
+        cuda::unpin(pinned);
+        ::munmap(pinned, bytes);
+      };
+      return at::from_blob(address, {size}, release, options.device(at::kCPU));
+    }
+  }
+  return zeros({size}, options);
 }
 
 }  // namespace endprompt::ops

@@ -119,19 +119,21 @@ void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor
   });
 }
 
-Fp8 quantize(const Tensor& x, Tensor amax, Fp8Layout layout) {
+Tensor row_amax(const Tensor& x) {
+  const Grid grid{x.size(0), x.size(1)};
+  Tensor amax = empty({grid.rows}, x.options().dtype(at::kFloat));
+  launch("quantize", x, grid, [&]<typename T>(T) {
+    return kernels::RowAmax<T>{elements<T>(x, x.numel()), amax.data_ptr<float>(), grid.width};
+  });
+  return amax;
+}
+
+Fp8 quantize(const Tensor& x, const Tensor& amax, Fp8Layout layout) {
   using Tiles = kernels::Quantize<float>;
   const int64_t rows = x.size(0);
   const int64_t width = x.size(1);
   TORCH_CHECK(rows % 16 == 0 && width % 16 == 0, "fp8 needs multiples of 16, found ", x.sizes());
   const auto fp32 = x.options().dtype(at::kFloat);
-  if (!amax.defined()) {
-    amax = empty({rows}, fp32);
-    launch("quantize", x, {rows, width}, [&]<typename T>(T) {
-      return kernels::RowAmax<T>{elements<T>(x, x.numel()), amax.data_ptr<float>(), width};
-    });
-  }
-  const Tensor overall = amax.max();
   const auto fp8 = x.options().dtype(layout.wide_range ? at::kFloat8_e5m2 : at::kFloat8_e4m3fn);
   Fp8 result{layout.by_row ? empty({rows, width}, fp8) : Tensor(),
              layout.by_column ? empty({width, rows}, fp8) : Tensor(), empty({}, fp32)};
@@ -142,7 +144,7 @@ Fp8 quantize(const Tensor& x, Tensor amax, Fp8Layout layout) {
                   std::min(width, Tiles::kTileWidth)};
   launch("quantize", x, grid, [&]<typename T>(T) {
     return kernels::Quantize<T>{elements<T>(x, x.numel()),
-                                overall.data_ptr<float>(),
+                                elements<float>(amax, 1),
                                 bytes(result.by_row),
                                 bytes(result.by_column),
                                 result.scale.data_ptr<float>(),
@@ -184,9 +186,9 @@ void accumulate(const Tensor& total, const Tensor& addend, RoundingKey rounding)
 void adamw(const AdamWState& state, const AdamWStep& step) {
   const int64_t size = state.weights.numel();
   const auto debias = [&](double beta) { return 1 - std::pow(beta, double(step.count)); };
-  launch("adamw", state.weights, flat_grid(state.weights), [&]<typename T>(T) {
-    return kernels::AdamW<T>{.weights = elements<T>(state.weights, size),
-                             .gradient = elements<T>(state.gradient, size),
+  const auto kernel = [&]<typename T, typename G>(T, G) -> Kernel {
+    return kernels::AdamW<T, G>{.weights = elements<T>(state.weights, size),
+                             .gradient = elements<G>(state.gradient, size),
                              .first_moment = elements<T>(state.first_moment, size),
                              .second_moment = elements<T>(state.second_moment, size),
                              .working_copy = elements<Bf16>(state.working_copy, size),
@@ -200,6 +202,9 @@ void adamw(const AdamWState& state, const AdamWStep& step) {
                              .step_size = float(step.learning_rate / debias(AdamWStep::kBeta1)),
                              .unbias = float(1 / std::sqrt(debias(AdamWStep::kBeta2))),
                              .epsilon = float(AdamWStep::kEpsilon)};
+  };
+  launch("adamw", state.weights, flat_grid(state.weights), [&](auto type) {
+    return state.gradient.scalar_type() == at::kFloat ? kernel(type, float{}) : kernel(type, type);
   });
 }
 

@@ -2,12 +2,17 @@
 
 #include <ATen/ops/_scaled_mm.h>
 
+#include "endprompt/base/process.h"
 #include "endprompt/ops/buffers.h"
 #include "endprompt/ops/matmul.h"
 #include "endprompt/ops/profile.h"
+#include "ops/cuda/runtime.h"
+#include "ops/cuda/scaled_product.h"
 
 namespace endprompt::ops {
 namespace {
+
+Tensor amax_of(const Operand& x) { return (x.amax.defined() ? x.amax : row_amax(x.values)).max(); }
 
 /// out = a b^T, for row-major a and b. The CPU would take more, so CUDA's demands are checked here.
 Tensor scaled_product(Tensor out, const Tensor& a, const Tensor& a_scale, const Tensor& b,
@@ -21,35 +26,63 @@ Tensor scaled_product(Tensor out, const Tensor& a, const Tensor& a_scale, const 
                             out.scalar_type(), /*use_fast_accum=*/false);
 }
 
+/// total += gradient^T input
+void add_scaled_product(const Tensor& total, const Fp8& gradient, const Fp8& input) {
+  if constexpr (cuda::kCompiled) {
+    if (total.is_cuda()) {
+      static const auto add = reinterpret_cast<decltype(&cuda::endprompt_add_scaled_product)>(
+          load_function("libendprompt_cublas.so", "endprompt_add_scaled_product"));
+      const Profile::Span span("matmul");
+      const Tensor workspace =
+          empty({cuda::ScaledProduct::kWorkspaceBytes}, total.options().dtype(at::kByte));
+      return add({total.data_ptr<float>(), gradient.by_column.data_ptr(),
+                  gradient.scale.data_ptr<float>(), input.by_column.data_ptr(),
+                  input.scale.data_ptr<float>(), total.size(0), total.size(1),
+                  input.by_column.size(1), workspace.data_ptr()},
+                 cuda::current_stream());
+    }
+  }
+  total.add_(scaled_product(empty(total.sizes(), total.options()), gradient.by_column,
+                            gradient.scale, input.by_column, input.scale));
+}
+
 }  // namespace
 
+Fp8 Projection::quantized_weight(Fp8Layout layout) const {
+  if (!fp8_->weight.defined()) fp8_->weight = amax_of({weight_});
+  return quantize(weight_, fp8_->weight, layout);
+}
+
 Tensor Projection::forward(const Operand& x, const Tensor& bias) const {
-  if (!fp8_) return linear(x.values, weight_, bias);
-  const Fp8 input = quantize(x.values, x.amax, {.by_row = true});
-  const Fp8 weight = quantize(weight_, {}, {.by_row = true});
+  if (fp8_ == nullptr) return linear(x.values, weight_, bias);
+  fp8_->input = amax_of(x);
+  const Fp8 input = quantize(x.values, fp8_->input, {.by_row = true});
+  const Fp8 weight = quantized_weight({.by_row = true});
   return scaled_product(empty({x.values.size(0), weight_.size(0)}, weight_.options()), input.by_row,
                         input.scale, weight.by_row, weight.scale,
                         bias.defined() ? std::optional(bias) : std::nullopt);
 }
 
-Tensor Projection::backward(const Operand& gradient) {
-  if (!fp8_) return ops::matmul(gradient_ = gradient.values, weight_);
-  gradient_fp8_ = quantize(gradient.values, gradient.amax,
-                           {.by_row = true, .by_column = true, .wide_range = true});
-  const Fp8 weight = quantize(weight_, {}, {.by_column = true});
+Tensor Projection::backward(const Operand& gradient, bool weight_trains) {
+  if (fp8_ == nullptr) return ops::matmul(gradient_ = gradient.values, weight_);
+  gradient_fp8_ = quantize(gradient.values, amax_of(gradient),
+                           {.by_row = true, .by_column = weight_trains, .wide_range = true});
+  const Fp8 weight = quantized_weight({.by_column = true});
   return scaled_product(empty({gradient.values.size(0), weight_.size(1)}, weight_.options()),
                         std::exchange(gradient_fp8_.by_row, {}), gradient_fp8_.scale,
                         weight.by_column, weight.scale);
 }
 
 void Projection::add_weight_gradient(const Tensor& total, bool blank, const Tensor& x) {
-  if (!fp8_) return (blank ? matmul_into : matmul_add)(total, std::exchange(gradient_, {}).t(), x);
+  if (fp8_ == nullptr)
+    return (blank ? matmul_into : matmul_add)(total, std::exchange(gradient_, {}).t(), x);
   const Fp8 gradient = std::exchange(gradient_fp8_, {});
-  const Fp8 input = quantize(x, {}, {.by_column = true});
-  const Tensor product =
-      scaled_product(blank ? total : empty(total.sizes(), total.options()), gradient.by_column,
-                     gradient.scale, input.by_column, input.scale);
-  if (!blank) accumulate(total, product, {});
+  const Fp8 input = quantize(x, fp8_->input, {.by_column = true});
+  if (blank) {
+    scaled_product(total, gradient.by_column, gradient.scale, input.by_column, input.scale);
+  } else {
+    add_scaled_product(total, gradient, input);
+  }
 }
 
 }  // namespace endprompt::ops

@@ -10,6 +10,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "endprompt/base/math.h"
+#include "endprompt/ops/buffers.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/head_loss.h"
 #include "endprompt/ops/matmul.h"
@@ -47,7 +48,8 @@ class Checker {
             attend("segmented attention",
                    {segments_of(shape_.length / 3 + 1), segments_of(shape_.length / 2 + 1)}),
             loss(),
-            optimizer()};
+            optimizer("accumulate + clip + adamw", /*offloaded=*/false),
+            optimizer("adamw on host moments", /*offloaded=*/true)};
   }
 
   /// What fp8 adds to bf16.
@@ -119,11 +121,12 @@ class Checker {
     const Tensor exact_x = reference::round_to_fp8(x, at::kFloat8_e4m3fn);
     const Tensor exact_w = reference::round_to_fp8(w, at::kFloat8_e4m3fn);
     const Tensor exact_incoming = reference::round_to_fp8(incoming, at::kFloat8_e5m2);
-    Projection projection(w, /*fp8=*/true);
+    ProjectionAmax amax;
+    Projection projection(w, &amax);
     Pairs pairs{{projection.forward({x}, bias), exact_x.mm(exact_w.t()) + bias}};
     const Tensor total = random_fp32(w.sizes());
     for (const bool blank : {true, false}) {
-      pairs.emplace_back(projection.backward({incoming}), exact_incoming.mm(exact_w));
+      pairs.emplace_back(projection.backward({incoming}, /*weight_trains=*/true), exact_incoming.mm(exact_w));
       projection.add_weight_gradient(total, blank, x);
     }
     pairs.emplace_back(total, 2 * exact_incoming.t().mm(exact_x));
@@ -248,10 +251,17 @@ class Checker {
                   {head_gradient, expected_head_gradient}});
   }
 
-  Comparison optimizer() {
+  /// The planner offloads moments to make room for an fp32 gradient, so the two go together.
+  Comparison optimizer(std::string op, bool offloaded) {
     const int64_t size = tokens_ * shape_.width;
-    const AdamWState state{random({size}), random({size}), random({size}, 0.01),
-                           random({size}, 0.01).square() + 1e-6, random({size}).to(at::kBFloat16)};
+    const auto moment = [&](const Tensor& x) {
+      return offloaded ? host_zeros(size, options_).copy_(x) : x;
+    };
+    const AdamWState state{random({size}), offloaded ? random_fp32({size}) : random({size}),
+                           moment(random({size}, 0.01)),
+                           moment(random({size}, 0.01).square() + 1e-6),
+                           random({size}).to(at::kBFloat16)};
+    const auto exact = [&](const Tensor& x) { return leaf(x.to(options_.device())); };
     const Tensor addend = random_fp32({size});
     const Tensor expected_total = leaf(state.gradient) + addend;
     accumulate(state.gradient, addend, {});
@@ -260,11 +270,11 @@ class Checker {
     const Tensor expected_squares = leaf(state.gradient).square().sum();
     const AdamWStep step{7, 0.5, 0.1, 2, squares.sqrt().to(at::kFloat)};
     const AdamWState expected =
-        reference::adamw({leaf(state.weights), leaf(state.gradient), leaf(state.first_moment),
-                          leaf(state.second_moment)},
+        reference::adamw({leaf(state.weights), leaf(state.gradient), exact(state.first_moment),
+                          exact(state.second_moment)},
                          step);
     adamw(state, step);
-    return judge("accumulate + clip + adamw", 2,  // Stochastic rounding errs by a whole step.
+    return judge(std::move(op), 2,  // Stochastic rounding errs by a whole step.
                  {{total, expected_total},
                   {squares, expected_squares},
                   {state.weights, expected.weights},

@@ -8,12 +8,14 @@ namespace {
 using Choices = Config::MemoryChoices;
 
 /// A run keeps its number formats always, and the rest of its plan on the same hardware.
-Choices with_stored_plan(Choices choices, const RunRecord& stored, const Hardware& hardware) {
+Choices with_stored_plan(Choices choices, const RunRecord& stored, const Hardware& hardware,
+ const Planner& planner) {
   const Choices& before = stored.config.train;
   const auto adopt = [&](auto... members) {
     ((choices.*members = choices.*members ? choices.*members : before.*members), ...);
   };
   adopt(&Choices::precision, &Choices::state);
+  const Choices formats_only = choices;
   const bool same_hardware = stored.config.device == hardware.device &&
                              stored.ranks == hardware.ranks &&
                              stored.memory_bytes == hardware.memory_bytes;
@@ -24,7 +26,8 @@ Choices with_stored_plan(Choices choices, const RunRecord& stored, const Hardwar
   };
   adopt_together(&Choices::micro_batch_size, &Choices::recompute, &Choices::sharding,
                  &Choices::reduce_every);
-  return choices;
+  // The same GPUs may now have less host memory beside them.
+  return planner.fastest(choices, /*evaluates=*/false) ? choices : formats_only;
 }
 
 void require_usable_formats(const RunSpec& spec, const Choices& choices, const Hardware& hardware) {
@@ -56,10 +59,10 @@ std::optional<std::vector<T>> unless_empty(const std::vector<T>& list) {
 
 Execution plan_execution(const RunSpec& spec, const Config& wanted, const Hardware& hardware,
                          const std::optional<RunRecord>& stored) {
-  const Choices choices =
-      stored ? with_stored_plan(wanted.train, *stored, hardware) : Choices(wanted.train);
-  require_usable_formats(spec, choices, hardware);
   const Planner planner(spec, hardware);
+  const Choices choices =
+      stored ? with_stored_plan(wanted.train, *stored, hardware, planner) : Choices(wanted.train);
+  require_usable_formats(spec, choices, hardware);
   const Auto<bool> asked = wanted.eval.enabled;
   const bool evaluates = asked.value_or(hardware.device == DeviceKind::kCuda);
   const auto plan = planner.fastest(choices, evaluates);
@@ -82,7 +85,7 @@ Config resolved_config(const RunSpec& spec, const Execution& execution) {
   const hf::Stretch& stretch = spec.stretch;
   const MemoryPlan& plan = execution.memory;
   const Choices choices{plan.precision,        plan.state,    plan.sharding, plan.reduce_every,
-                        plan.micro_batch_size, plan.recompute};
+                        plan.micro_batch_size, plan.recompute, plan.offload};
   Config config{.model = spec.model,
                 .output = spec.output,
                 .seed = spec.seed(),

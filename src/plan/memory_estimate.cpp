@@ -70,11 +70,11 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t tokens = ceil_div(samples_per_rank(), passes(plan)) * length_;
   const int64_t table = model_.vocab_size * model_.hidden_size;
   const bool resident = plan.sharding == Sharding::kGradients;
-  const bool direct = ranks == 1 && plan.state == Precision::kFp32;
+  const bool direct = ranks == 1 && plan.gradient(hardware_.ranks) == Precision::kFp32;
   const bool deferred = !direct && plan.reduce_every == ReduceEvery::kStep && passes(plan) > 1;
 
   MemoryEstimate constant;
-  constant.state = 4 * size_of(plan.state) * trained_.all / ranks;
+  constant.state = (3 * size_of(plan.state) + size_of(plan.gradient(hardware_.ranks))) * trained_.all / ranks - offloaded_bytes(plan);
   constant.weights = item * frozen_.all / (resident ? 1 : ranks);
   if (resident)
     constant.weights +=
@@ -123,11 +123,11 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
-  if (plan.precision ==
-      Precision::kFp8) {  // The gate's gradient in both orders, and its weights or their gradient.
+  if (plan.precision == Precision::kFp8) {
+    // The gate's gradient in both orders and its weights; on the CPU, their gradient once more.
     const int64_t gate_up = 2 * model_.intermediate_size * model_.hidden_size;
     block.workspace +=
-        mlp + std::max(gate_up, whole_gradient(gate_up) == 0 ? kFp32 * gate_up - mlp : 0);
+        mlp + std::max(gate_up, cpu && whole_gradient(gate_up) == 0 ? kFp32 * gate_up - mlp : 0);
   }
 
   MemoryEstimate evaluation = constant;
@@ -139,6 +139,11 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   // The GPU's allocator maps whole pages and leaves holes: up to 0.8% for 8B, on the null GPU.
   if (!cpu) peak.workspace += peak.total() / 100;
   return peak;
+}
+
+int64_t Planner::offloaded_bytes(const MemoryPlan& plan) const {
+  if (!plan.offload || hardware_.device == DeviceKind::kCpu) return 0;
+  return 2 * size_of(plan.state) * trained_.all / hardware_.ranks;
 }
 
 int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {
@@ -172,9 +177,14 @@ double Planner::seconds_per_step(const MemoryPlan& plan) const {
   const double flops = flops_per_token() * double(samples_per_rank() * length_) *
                        (1 + kRecomputedShare * double(plan.recompute) / double(model_.blocks));
   // Each pass reads the weights twice and updates the gradient; gathering rewrites the weights too.
-  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * whole_.all;
+  // Adding a pass's gradient to a shard moves it again.
+  const bool direct = hardware_.ranks == 1 && plan.gradient(1) == Precision::kFp32;
+  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * whole_.all +
+                          (direct || plan.reduce_every == ReduceEvery::kStep ? 0 : 8) * trained_.all;
+  constexpr double kHostLinkBytes = 4e10;  // Each way at once.
   return flops / rates.flops + double(passes(plan)) * double(traffic) / rates.memory_bytes +
-         kExposedShare * double(bytes_sent_per_step(plan)) / rates.link_bytes;
+         kExposedShare * double(bytes_sent_per_step(plan)) / rates.link_bytes +
+ double(offloaded_bytes(plan)) / kHostLinkBytes;
 }
 
 }  // namespace endprompt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <ranges>
 #include <vector>
 
 #include "endprompt/base/text.h"
@@ -48,17 +49,15 @@ std::optional<MemoryPlan> Planner::fastest(const Config::MemoryChoices& fixed,
        options(fixed.state,
                {Precision::kFp32, precision == Precision::kFp32 ? precision : Precision::kBf16})) {
     std::optional<MemoryPlan> best;
-    for (const Sharding sharding :
-         options(fixed.sharding, {Sharding::kGradients, Sharding::kParameters})) {
-      for (const ReduceEvery every :
-           options(fixed.reduce_every, {ReduceEvery::kMicroBatch, ReduceEvery::kStep})) {
-        for (const int64_t size : options(fixed.micro_batch_size, sizes)) {
-          const auto plan = with_least_recompute(
-              {precision, state, sharding, every, size, 0, head_chunk_rows(precision), evaluates},
-              fixed.recompute);
-          if (plan && (!best || seconds_per_step(*plan) < seconds_per_step(*best))) best = plan;
-        }
-      }
+    for (const auto [offload, sharding, every, size] : std::views::cartesian_product(
+             options(fixed.offload, {false, true}),
+             options(fixed.sharding, {Sharding::kGradients, Sharding::kParameters}),
+             options(fixed.reduce_every, {ReduceEvery::kMicroBatch, ReduceEvery::kStep}),
+             options(fixed.micro_batch_size, sizes))) {
+      const auto plan = with_least_recompute({precision, state, sharding, every, size, 0,
+                                              head_chunk_rows(precision), evaluates, offload},
+                                             fixed.recompute);
+      if (plan && (!best || seconds_per_step(*plan) < seconds_per_step(*best))) best = plan;
     }
     if (best) return best;
   }
@@ -67,6 +66,8 @@ std::optional<MemoryPlan> Planner::fastest(const Config::MemoryChoices& fixed,
 
 std::optional<MemoryPlan> Planner::with_least_recompute(MemoryPlan plan,
                                                         Auto<int64_t> fixed) const {
+  // Pinned memory cannot be swapped, so half is left to the system and to the page cache.
+  if (offloaded_bytes(plan) > hardware_.host_bytes / 2) return std::nullopt;
   const int64_t most = std::min(fixed.value_or(model_.blocks), model_.blocks);
   for (plan.recompute = fixed ? most : 0; plan.recompute <= most; ++plan.recompute) {
     if (memory(plan).total() <= hardware_.usable_bytes()) return plan;
@@ -91,7 +92,7 @@ std::string Planner::remedies(const Config::MemoryChoices& fixed, bool evaluates
   };
   search(1, [&](Trial& trial, int) {
     trial.fixed = {.precision = fixed.precision};
-    return "train.micro_batch_size, recompute, sharding, reduce_every and state left at auto";
+    return "train.micro_batch_size, recompute, sharding, reduce_every, offload and state left at auto";
   });
   search(1, [](Trial& trial, int) {
     trial.fixed.precision = Precision::kBf16;
@@ -122,6 +123,7 @@ std::string describe(const MemoryPlan& plan, int ranks) {
       std::format("{} with {} state, micro-batch {}, {} blocks recomputed", name_of(plan.precision),
                   name_of(plan.state), plan.micro_batch_size, plan.recompute);
   if (plan.sharding == Sharding::kParameters) text += ", parameters sharded";
+  if (plan.offload) text += ", moments in host memory";
   if (ranks > 1) {
     text += plan.reduce_every == ReduceEvery::kStep ? ", gradients reduced every step"
                                                     : ", gradients reduced every micro-batch";

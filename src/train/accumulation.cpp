@@ -12,7 +12,6 @@ GradientAccumulator::GradientAccumulator(const RunSpec& spec, const MemoryPlan& 
     : seed_(spec.seed()),
       plan_(plan),
       shape_{spec.data.sequence_length, spec.data.positions.attention_groups},
-      options_{plan_.recompute, plan_.head_chunk_rows, plan_.precision == Precision::kFp8},
       objective_(std::move(objective)),
       state_(state),
       group_(state.group()),
@@ -25,30 +24,32 @@ at::Tensor GradientAccumulator::over_micro_batches(std::span<const Sample> batch
   const Range share = Range{0, std::ssize(batch)}.piece(job.rank(), job.size());
   const int64_t passes = ceil_div(ceil_div(std::ssize(batch), job.size()), plan_.micro_batch_size);
   const double step_weight = total_weight(batch);
+  std::vector<BlockAmax> amax(plan_.precision == Precision::kFp8 ? decoder_.architecture().blocks : 0);
+  const BackpropOptions options{plan_.recompute, plan_.head_chunk_rows, amax};
   at::Tensor loss = ops::zeros({}, at::TensorOptions(at::kDouble).device(group_.device()));
   for (int64_t pass = 0; pass < passes; ++pass) {
     // A rank with nothing left must still join the collectives, so it runs a sample at no weight.
     const Range mine = share.piece(pass, passes);
     loss += run(mine.empty() ? collate(batch.first(1), shape, INFINITY)
                              : collate(batch.subspan(mine.begin, mine.size()), shape, step_weight),
-                pass, pass == passes - 1);
+                options, pass, pass == passes - 1);
   }
   return loss;
 }
 
 at::Tensor GradientAccumulator::accumulate(std::span<const Sample> batch, int64_t step,
                                            BatchShape shape) {
-  return over_micro_batches(batch, shape, [&](const Batch& inputs, int64_t pass, bool last) {
+  return over_micro_batches(batch, shape, [&](const Batch& inputs, const BackpropOptions& options, int64_t pass, bool last) {
     state_.gradients().begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || last,
                                   Random(Purpose::kRounding, {seed_, step, pass}));
     return backpropagate(decoder_, state_, state_, inputs, objective_(inputs, group_.device()),
-                         options_);
+                         options);
   });
 }
 
 double GradientAccumulator::loss_on(std::span<const Sample> samples) {
-  const auto forward = [&](const Batch& inputs, int64_t /*pass*/, bool /*last*/) {
-    return loss_of(decoder_, state_, inputs, objective_(inputs, group_.device()), options_);
+  const auto forward = [&](const Batch& inputs, const BackpropOptions& options, int64_t /*pass*/, bool /*last*/) {
+    return loss_of(decoder_, state_, inputs, objective_(inputs, group_.device()), options);
   };
   const at::Tensor loss = over_micro_batches(samples, shape_, forward).view({1});
   group_.sum(loss);

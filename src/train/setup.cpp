@@ -43,14 +43,15 @@ c10::Device open_own_device(Auto<DeviceKind> wanted, const Job& job) {
 
 /// All ranks must make the same plan, so it goes by the smallest of them.
 Hardware shared_hardware(c10::Device device, Job& job) {
-  const int64_t own =
-      ops::total_memory_bytes(device) / (device.is_cpu() ? job.ranks_per_node() : 1);
-  Hardware hardware{device.is_cpu() ? DeviceKind::kCpu : DeviceKind::kCuda, job.size(),
-                    job.ranks_per_node(), own, ops::supports(device, Precision::kFp8)};
-  for (const std::string& theirs : job.exchange(std::to_string(own))) {
-    hardware.memory_bytes = std::min<int64_t>(hardware.memory_bytes, std::stoll(theirs));
-  }
-  return hardware;
+  const auto least = [&](int64_t own) {
+    for (const std::string& theirs : job.exchange(std::to_string(own)))
+      own = std::min<int64_t>(own, std::stoll(theirs));
+    return own;
+  };
+  const int64_t host = least(ops::total_memory_bytes(c10::kCPU) / job.ranks_per_node());
+  if (device.is_cpu()) return {DeviceKind::kCpu, job.size(), job.ranks_per_node(), host};
+  return {DeviceKind::kCuda, job.size(), job.ranks_per_node(), least(ops::total_memory_bytes(device)),
+ ops::supports(device, Precision::kFp8), host};
 }
 
 std::optional<RunRecord> claim_folder(Job& job, const fs::path& root,

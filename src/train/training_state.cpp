@@ -55,11 +55,13 @@ TrainingState::TrainingState(hf::TrainingLayout layout, const MemoryPlan& plan,
       frozen_(sizes_of(layout_.frozen), group, ops::dtype_of(plan.precision),
               ops::dtype_of(plan.precision),
               /*resident=*/plan.sharding == Sharding::kGradients),
-      gradients_(sizes_of(layout_.trained), group, ops::dtype_of(plan.state)) {
+      gradients_(sizes_of(layout_.trained), group, ops::dtype_of(plan.gradient(group.job().size()))) {
   for (int64_t unit = 0; unit < units(); ++unit) {
     const at::Tensor& master = trained_.master(unit);
-    first_moments_.push_back(ops::zeros(master.sizes(), master.options()));
-    second_moments_.push_back(ops::zeros(master.sizes(), master.options()));
+    for (std::vector<at::Tensor>* moments : {&first_moments_, &second_moments_}) {
+      moments->push_back(plan.offload ? ops::host_zeros(master.numel(), master.options())
+                                      : ops::zeros(master.sizes(), master.options()));
+    }
   }
 }
 

@@ -41,7 +41,7 @@ TEST_P(Operators, MatchTheirReferences) {
 TEST_P(Operators, QuantizingKeepsZerosAndNans) {
   const Tensor x = at::zeros({16, 32}, at::TensorOptions(dtype()).device(device()));
   const auto restored = [&] {
-    const Fp8 result = quantize(x, {}, {.by_row = true});
+    const Fp8 result = quantize(x, row_amax(x).max(), {.by_row = true});
     return result.by_row.to(at::kFloat).mul(result.scale);
   };
   EXPECT_EQ(restored().count_nonzero().item<int64_t>(), 0);

@@ -34,6 +34,7 @@ TEST(Execution, EveryKeyComesThroughBothStages) {
                                        "train.reduce_every=step",
                                        "train.micro_batch_size=2",
                                        "train.recompute=7",
+"train.offload=false",
                                        "train.weight_decay=0.1",
                                        "train.profile=true",
                                        "eval.enabled=false",
@@ -55,6 +56,22 @@ TEST(Execution, AStoredRunKeepsItsFormatsAndOnTheSameHardwareItsPlan) {
                                  execution_of({"train.micro_batch_size=2"}, gpus(8), stored)}) {
     EXPECT_EQ(other.memory.state, Precision::kBf16);
     EXPECT_EQ(other.memory.recompute, 0);
+  }
+}
+
+TEST(Execution, OneGpuOffloadsItsMomentsRatherThanRecompute) {
+  Hardware roomy = gpus(1);
+  roomy.host_bytes = int64_t{128} << 30;
+  const MemoryPlan plan = execution_of({}, roomy).memory;
+  EXPECT_EQ(std::tuple(plan.offload, plan.recompute, plan.gradient(1)),
+            std::tuple(true, 0, Precision::kFp32));
+
+  Hardware cramped = gpus(1);
+  cramped.host_bytes = int64_t{48} << 30;
+  for (const auto& stored : {std::optional<RunRecord>(), std::optional(stored_with({}, roomy))}) {
+    const MemoryPlan other = execution_of({}, cramped, stored).memory;
+    EXPECT_FALSE(other.offload);
+    EXPECT_GT(other.recompute, 0);
   }
 }
 

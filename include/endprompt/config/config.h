@@ -123,6 +123,7 @@ struct Config {
     Auto<ReduceEvery> reduce_every;
     Auto<int64_t> micro_batch_size;
     Auto<int64_t> recompute;  ///< A number of blocks, which may exceed the model's.
+    Auto<bool> offload;
   };
 
   struct Train : Optimizer, Runtime, MemoryChoices {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 
 #include "endprompt/model/adapters.h"
 #include "endprompt/model/gradients.h"
@@ -17,11 +18,15 @@ struct Residual {
   at::Tensor earlier = {};
 };
 
+struct BlockAmax {
+  ops::ProjectionAmax qkv, attention_out, gate_up, down;
+};
+
 /// What a forward pass shares among its blocks. Its tokens are `samples` sequences of one length.
 struct Pass {
   int64_t samples = 1;
   ops::Rotation rotation;
-  bool fp8 = false;  ///< For the blocks' products.
+  std::span<BlockAmax> fp8 = {};  ///< With one for each block, the blocks multiply in fp8.
   /// Packed samples and shifted groups replace this, and inference does with a KV cache.
   std::function<ops::Attended(int64_t block, const ops::Qkv&)> attend =
       [](int64_t /*block*/, const ops::Qkv& inputs) { return ops::attention(inputs); };
@@ -61,6 +66,18 @@ class Block {
     at::Tensor mlp_norm, gate_up, down;
   };
 
+  /// One of the four matrices: where it is among the views, and its first slot.
+  struct Matrix {
+    at::Tensor Views::* view;
+    ops::ProjectionAmax BlockAmax::* amax;
+    const char* first_slot;
+  };
+  static constexpr Matrix kQkv{&Views::qkv, &BlockAmax::qkv, "q_proj.weight"};
+  static constexpr Matrix kOut{&Views::attention_out, &BlockAmax::attention_out, "o_proj.weight"};
+  static constexpr Matrix kGateUp{&Views::gate_up, &BlockAmax::gate_up, "gate_proj.weight"};
+  static constexpr Matrix kDown{&Views::down, &BlockAmax::down, "down_proj.weight"};
+
+  ops::Projection projection(const Matrix& matrix, const Pass& pass) const;
   /// [tokens, QKV width] as three [tokens, heads, head size].
   ops::Qkv split_heads(const at::Tensor& qkv) const;
   /// From the gradient of attention's output to that of the QKV product.

@@ -17,6 +17,10 @@ inline at::Tensor zeros(at::IntArrayRef sizes, const at::TensorOptions& options)
   return ops::empty(sizes, options).zero_();
 }
 
+/// Zeros in host memory that our kernels on the device of `options` read and write where they lie.
+/// To LibTorch it is a CPU tensor, so the host must wait for those kernels before it looks.
+at::Tensor host_zeros(int64_t size, const at::TensorOptions& options);
+
 /// `x` in `dtype`: itself if it already is, and otherwise a contiguous copy.
 inline at::Tensor convert(const at::Tensor& x, c10::ScalarType dtype) {
   return x.scalar_type() == dtype ? x : ops::empty(x.sizes(), x.options().dtype(dtype)).copy_(x);

@@ -59,8 +59,11 @@ struct Fp8Layout {
   bool wide_range = false;  ///< e5m2 rather than e4m3.
 };
 
-/// Both sizes of `x` are multiples of 16. If `amax` is undefined, it is measured first.
-Fp8 quantize(const Tensor& x, Tensor amax, Fp8Layout layout);
+/// Each row's largest magnitude, for a matrix whose kernel did not leave them.
+Tensor row_amax(const Tensor& x);
+
+/// Both sizes of `x` are multiples of 16. `amax` is its largest magnitude, as an fp32 scalar.
+Fp8 quantize(const Tensor& x, const Tensor& amax, Fp8Layout layout);
 
 /// Writes weight * negative log-likelihood to `losses`, and turns `logits` [tokens, vocabulary]
 /// into its gradient. `targets` is int64, and `weights` and `losses` are fp32, all [tokens].
@@ -79,11 +82,11 @@ struct RoundingKey {
 /// total += addend, for flat tensors. `addend` is fp32.
 void accumulate(const Tensor& total, const Tensor& addend, RoundingKey rounding);
 
-/// Flat tensors of one size and, but for the working copy, of one dtype.
+/// Flat tensors of one size. The moments have the weights' dtype.
 struct AdamWState {
   Tensor weights;
-  Tensor gradient;
-  Tensor first_moment;
+  Tensor gradient;      ///< In the weights' dtype, or fp32.
+  Tensor first_moment;  ///< Both may be from `host_zeros`.
   Tensor second_moment;
   Tensor working_copy = {};  ///< Optional: the weights in bf16.
 };

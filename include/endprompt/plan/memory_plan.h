@@ -17,6 +17,7 @@ struct Hardware {
   int ranks_per_node = 1;
   int64_t memory_bytes = 0;  ///< Each rank's total, used or not, so that a plan is repeatable.
   bool has_fp8 = true;
+  int64_t host_bytes = 0;  ///< Beside a GPU, each rank's share of its node's memory.
 
   /// What tensors may take of that.
   int64_t usable_bytes() const;
@@ -33,6 +34,13 @@ struct MemoryPlan {
   int64_t recompute;
   int64_t head_chunk_rows;  ///< How many tokens' logits exist at a time.
   bool evaluates;           ///< Then there is room for a KV cache of the whole window.
+  bool offload;             ///< The moments are in host memory.
+
+  /// Of a rank's shard of the gradient. One rank has nothing to reduce, so under `kStep` its whole
+  /// fp32 gradient is that shard.
+  Precision gradient(int ranks) const {
+    return ranks == 1 && reduce_every == ReduceEvery::kStep ? Precision::kFp32 : state;
+  }
 };
 
 /// One rank's peak, in bytes.
@@ -48,6 +56,7 @@ struct MemoryEstimate {
 
 struct PlanCosts {
   MemoryEstimate memory;
+  int64_t offloaded_bytes;  ///< Each rank's, in host memory.
   int64_t checkpoint_bytes;
   int64_t bytes_sent_per_step;  ///< By each rank.
   /// Matrix products and causal attention, forward and backward, without recomputation. Packed
@@ -67,7 +76,7 @@ class Planner {
   std::string remedies(const Config::MemoryChoices& fixed, bool evaluates) const;
 
   PlanCosts costs(const MemoryPlan& plan) const {
-    return {memory(plan), checkpoint_bytes(plan), bytes_sent_per_step(plan), flops_per_token()};
+    return {memory(plan), offloaded_bytes(plan), checkpoint_bytes(plan), bytes_sent_per_step(plan), flops_per_token()};
   }
 
  private:
@@ -76,6 +85,7 @@ class Planner {
   std::optional<MemoryPlan> with_least_recompute(MemoryPlan plan, Auto<int64_t> fixed) const;
   int64_t head_chunk_rows(Precision precision) const;
   MemoryEstimate memory(const MemoryPlan& plan) const;
+  int64_t offloaded_bytes(const MemoryPlan& plan) const;
   int64_t checkpoint_bytes(const MemoryPlan& plan) const;
   int64_t bytes_sent_per_step(const MemoryPlan& plan) const;
   double flops_per_token() const;

@@ -30,14 +30,13 @@ class GradientAccumulator {
 
  private:
   at::Tensor accumulate(std::span<const Sample> batch, int64_t step, BatchShape shape);
-  /// This rank's share of the loss, as the sum of `run(micro_batch, index, is_last)`.
+  /// This rank's share of the loss, as the sum of `run(micro_batch, options, index, is_last)`.
   template <typename Run>
   at::Tensor over_micro_batches(std::span<const Sample> batch, BatchShape shape, Run run);
 
   int64_t seed_;
   MemoryPlan plan_;
   BatchShape shape_;
-  BackpropOptions options_;
   Objective objective_;
   TrainingState& state_;
   distributed::Group& group_;

@@ -29,9 +29,9 @@ void load_library_parts() {
   const fs::path cudnn = folder_of("libcudnn.so.9");
   for (const char* part : {"graph", "ops", "*"})  // The rest need the first two.
     load(cudnn / std::format("libcudnn_{}.so.9", part));
-  const fs::path nvrtc = folder_of("libnvrtc.so.13");
-  load(nvrtc / "libnvrtc-builtins.so.*");
-  load(nvrtc / "libnvJitLink.so.*");
+  const fs::path cuda = folder_of("libcudart.so.13");  // Not every LibTorch links NVRTC.
+  for (const char* library : {"libnvrtc.so.13", "libnvrtc-builtins.so.*", "libnvJitLink.so.*"})
+    load(cuda / library);
 }
 
 }  // namespace

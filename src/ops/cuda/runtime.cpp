@@ -65,6 +65,19 @@ int64_t peak_allocated_bytes(int index) {
       .peak;
 }
 
+void pin(void* address, size_t bytes) {
+  if (const cudaError_t error = cudaHostRegister(address, bytes, cudaHostRegisterMapped);
+      error != cudaSuccess) {
+    throw std::runtime_error(
+        std::format("host memory cannot be pinned: {}", cudaGetErrorString(error)));
+  }
+}
+
+void unpin(void* address) noexcept {
+  synchronize();
+  static_cast<void>(cudaHostUnregister(address));
+}
+
 void synchronize() noexcept { static_cast<void>(cudaDeviceSynchronize()); }
 
 CUstream_st* current_stream() { return c10::cuda::getCurrentCUDAStream().stream(); }

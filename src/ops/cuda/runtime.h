@@ -28,6 +28,9 @@ int device_count(std::string& why_none);
 Gpu describe(int index);
 void select(int index);
 int64_t peak_allocated_bytes(int index);
+/// Makes host memory reachable by kernels, at the same address.
+void pin(void* address, size_t bytes);
+void unpin(void* address) noexcept;
 CUstream_st* current_stream();
 /// A fault is left for the next call to report.
 void synchronize() noexcept;

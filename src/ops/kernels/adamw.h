@@ -38,10 +38,10 @@ struct Accumulate {
 };
 
 /// Clips, updates and clears the gradient in one pass over memory.
-template <typename T>
+template <typename T, typename Gradient>
 struct AdamW {
   T* weights;
-  T* gradient;
+  Gradient* gradient;
   T* first_moment;
   T* second_moment;
   Bf16* working_copy;  // If not null, receives the new weights.

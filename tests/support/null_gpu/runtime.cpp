@@ -175,6 +175,13 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned /*flags*/) {
+  log("register", std::to_string(bytes));
+  const std::lock_guard lock(tables().mutex);
+  tables().pinned_blocks[static_cast<char*>(pointer)] = bytes;
+  return cudaSuccess;
+}
+
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   return answer(attributes, {.type = on_device(pointer) ? cudaMemoryTypeDevice
                                      : pinned(pointer)  ? cudaMemoryTypeHost
