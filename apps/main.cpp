@@ -44,6 +44,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", std::string("endprompt ") + endprompt::kVersion);
   app.footer(
       "Example:\n"
+      "  endprompt extend HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k\n"
       "  endprompt train --config configs/llama3_64k.json --set data.files=my_corpus/\n"
       "  endprompt export runs/llama3_64k --out llama3-64k\n"
       "  endprompt eval llama3-64k --data books/");

@@ -42,7 +42,7 @@ run_part() {
   case $1 in
   doctor) command=(build/bin/endprompt doctor) ;;
   operators) command=(build/bin/ops_test "--gtest_filter=*/${device}_*") ;;
-  suite) command=("${tests[@]}" tests/model tests/train/test_{steps,methods,lora}.py tests/{infer,eval}) ;;
+  suite) command=("${tests[@]}" tests/model tests/train/test_{steps,methods,lora,distill}.py tests/{infer,eval}) ;;
   sanitizer)
     [[ $device == cuda ]] || { echo "it needs a GPU" && return $skipped; }
     command -v compute-sanitizer || { echo "compute-sanitizer is not on PATH" && return $skipped; }

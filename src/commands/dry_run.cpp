@@ -57,8 +57,10 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
   };
   row("model", std::format("{} ({} parameters)", config.model, parameters));
   row("window", std::format("{} -> {}", base.architecture().window, model.window));
-  row("rope", describe(model.rope));
+  row("rope", describe(model.rope) + (spec.awaits_calibration ? ", until calibration" : ""));
   row("batch", std::format("{} x {} tokens", spec.optimizer.batch_size, length));
+  row("arithmetic", std::format("{:.4g} FLOP in a step", execution.costs.flops_per_token *
+                                double(spec.optimizer.batch_size * length)));
   try {  // Only a budget in epochs needs the corpus, and a plan is still of use without it.
     const StepSchedule schedule =
         spec.counts_epochs()

@@ -8,7 +8,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include "commands/loaded_model.h"
+#include "commands/placement.h"
+#include "endprompt/base/text.h"
+#include "endprompt/plan/inference_memory.h"
+#include "endprompt/store/stored_model.h"
 #include "endprompt/infer/generator.h"
 
 namespace endprompt {
@@ -30,7 +33,7 @@ void generate(const GenerateOptions& options) {
   const Tokenizer tokenizer = stored.tokenizer();
   hf::Architecture limits = stored.architecture();
   if (!options.window.empty()) limits.window = parse_length(options.window, "--window");
-  const Placement place(options, limits);
+  const infer::Placement place = placement_for(options, limits);
   infer::Request defaults{.max_new_tokens = options.max_new_tokens,
                           .stop_tokens = hf::read_eos_ids(stored.folder().path)};
   if (const auto eos = tokenizer.eos()) defaults.stop_tokens.push_back(*eos);
@@ -61,7 +64,7 @@ void generate(const GenerateOptions& options) {
   for (std::optional<infer::Request> request; !piped && (request = read());)
     ready.push_back(std::move(*request));
 
-  const LoadedModel model(stored, place);
+  const infer::LoadedModel model(*stored.weights(), place);
   auto output_file = open_stream<std::ofstream>(options.output);
   std::ostream& output = options.output == "-" ? std::cout : output_file;
   const infer::GenerationSpeed speed = infer::generate(

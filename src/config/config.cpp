@@ -80,6 +80,16 @@ class Builder {
       throw InputError("{}: context.rope_theta and context.rope: theta go together; found only one",
                        origin);
     }
+    if (context.method == Method::kInterleaved && context.attention_groups > 1) {
+      throw InputError("{}: context.attention_groups would keep interleaved documents apart",
+                       origin);
+    }
+    if (config_.lora.rank > 0 && config_.train.parameters != TrainedParameters::kAll) {
+      throw InputError("{}: lora.rank and train.parameters both choose what trains; keep one",
+                       origin);
+    }
+    if (config_.train.from_scratch && config_.train.objective == Objective::kDistill)
+      throw InputError("{}: train.from_scratch leaves train.objective: distill no teacher", origin);
     if (context.recall.cue >= context.recall.length) {
       throw InputError("{}: context.recall.cue, {}, leaves nothing of a quote of {} to predict",
                        origin, context.recall.cue, context.recall.length);
@@ -197,6 +207,16 @@ int64_t parse_length(const std::string& text, const std::string& origin) {
   const config::Type<int64_t> type = config::length();
   if (const auto length = type.read(text)) return *length;
   throw InputError("{}: expected {}, found {}", origin, type.expected, excerpt(text));
+}
+
+int64_t parse_target(const std::string& text, int64_t window, const std::string& origin) {
+  if (!lower_case(text).ends_with('x')) return parse_length(text, origin);
+  const auto multiple = config::real_above(0).read(text.substr(0, text.size() - 1));
+  if (!multiple) {
+    throw InputError("{}: expected a length, as 32k, or a multiple of the window, as 4x, found {}",
+                     origin, excerpt(text));
+  }
+  return parse_length(std::format("{:.0f}", *multiple * double(window)), origin);
 }
 
 std::string config_reference() {

@@ -30,6 +30,7 @@ std::vector<Key> keys(Config& config) {
   auto& data = config.data;
   auto& context = config.context;
   auto& recall = context.recall;
+  auto& interleaved = context.interleaved;
   auto& train = config.train;
   const Json unset = nullptr;
   const auto state = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
@@ -67,17 +68,26 @@ std::vector<Key> keys(Config& config) {
       key("context.target_length", context.target_length, length(), kRequired,
           "The window L to extend to."),
       key("context.rope", context.rope,
-          or_auto(choice<RopeRule>({{"none", RopeRule::kNone},
+          or_auto(choice<RopeRule>({{"banded", RopeRule::kBanded}, {"calibrated", RopeRule::kCalibrated}, {"none", RopeRule::kNone},
                                     {"linear", RopeRule::kLinear},
                                     {"ntk", RopeRule::kNtk},
                                     {"yarn", RopeRule::kYarn},
                                     {"llama3", RopeRule::kLlama3},
                                     {"theta", RopeRule::kTheta}})),
-          "auto", "How RoPE is stretched. `auto` is `linear`, or a scaled base's own type."),
+          "auto", "How RoPE is stretched. `auto` is `banded`, or a scaled base's own type."),
       key("context.factor", context.factor, or_auto(real_from(1)), "auto",
           "The stretch s, relative to the base model. `auto` derives it from L."),
       key("context.rope_theta", context.rope_theta, or_unset(real_above(1)), unset,
           "The new RoPE base, for `rope: theta`."),
+      key("context.banded.headroom", context.banded.headroom, or_auto(real_from(1)), "auto",
+          "Slow pairs are stretched by this times s. `calibrated` searches each of these four keys "
+          "that is `auto`."),
+      key("context.banded.low", context.banded.low, or_auto(real_above(0)), "auto",
+          "Pairs that turn fewer times than this in the base's window are stretched in full."),
+      key("context.banded.high", context.banded.high, or_auto(real_above(0)), "auto",
+          "Pairs that turn more often than this are left alone."),
+      key("context.banded.gain", context.banded.gain, or_auto(real_above(0)), "auto",
+          "Multiplies attention's logits. It is folded into the weights."),
       key("context.method", context.method,
           choice<Method>({{"endprompt", Method::kEndPrompt},
                           {"short", Method::kShort},
@@ -86,7 +96,8 @@ std::vector<Key> keys(Config& config) {
                           {"pose", Method::kPose},
                           {"endprompt_pose", Method::kEndPromptPose},
                           {"recall", Method::kRecall},
-                          {"sft", Method::kSft}}),
+                          {"interleaved", Method::kInterleaved},
+{"sft", Method::kSft}}),
           "endprompt", "The position plan."),
       key("context.end_prompts", context.end_prompts, texts(),
           Json::array({"This is the end of text, please pay attention here"}),
@@ -112,6 +123,17 @@ std::vector<Key> keys(Config& config) {
           "Follow the quotes with an end prompt."),
       key("context.recall.pose", recall.pose, share(1), 0.0,
           "The share of samples whose context is split as by `pose`."),
+      key("context.interleaved.documents", interleaved.documents, integer(2, 16), 2,
+          "Documents in a sample."),
+      key("context.interleaved.cuts", interleaved.cuts, integer(0, 16), 1,
+          "Places at which each is cut."),
+      key("context.interleaved.repeats", interleaved.repeats, integer(0, 4096), 3,
+          "Spans from a document's first half that come again in its second."),
+      key("context.interleaved.amplify", interleaved.amplify, flag(), true,
+          "In training, the other documents draw as much attention as the rest of a full window "
+          "would."),
+      key("context.interleaved.plain", interleaved.plain, share(1), 0.0,
+          "The share of samples that are as under `short` instead."),
       key("context.attention_groups", context.attention_groups, integer(1, 4096), 1,
           "In training, attention stays within so many groups of a sample, shifted by half a group "
           "for half the heads. LongLoRA has 4."),
@@ -122,6 +144,12 @@ std::vector<Key> keys(Config& config) {
       key("lora.alpha", config.lora.alpha, real_above(0), 16.0,
           "An adapter is scaled by `alpha / rank`."),
 
+      key("train.objective", train.objective,
+          choice<Objective>({{"next_token", Objective::kNextToken}, {"distill", Objective::kDistill}}),
+          "next_token", "`distill` minimises the KL divergence from the base model, which reads the text close up."),
+      key("train.parameters", train.parameters,
+          choice<TrainedParameters>({{"all", TrainedParameters::kAll}, {"attention", TrainedParameters::kAttention}}),
+          "all", "What trains. The rest has no gradient or optimizer state."),
       key("train.epochs", train.epochs, or_unset(real_above(0)), 1,
           "Passes over the corpus. Set one of `epochs`, `steps` and `tokens`."),
       key("train.steps", train.steps, or_unset(integer(1, int64_t{1} << 32)), unset,
@@ -187,9 +215,9 @@ std::vector<Key> keys(Config& config) {
           "Held-out text, best of long documents. By default, the part of the corpus that the run "
           "reaches last."),
       key("eval.depths", config.eval.depths, integer(1, 101), 5,
-          "Places at which a needle is hidden."),
+          "Places in a prompt for which retrieval is reported."),
       key("eval.samples", config.eval.samples, integer(1, 10000), 4,
-          "Needles at each length and depth, and texts for each loss."),
+          "Prompts of up to 16 facts at each length, and texts for each loss."),
       key("eval.held_out_every", config.eval.held_out_every, integer(1), 50,
           "Steps between losses on `data.held_out`. One always follows the last step."),
       key("eval.held_out_samples", config.eval.held_out_samples, integer(1, 1 << 16), 64,

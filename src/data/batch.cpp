@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "endprompt/base/math.h"
@@ -30,11 +31,15 @@ Batch collate(std::span<const Sample> samples, BatchShape shape, double total_we
   batch.samples = std::ssize(samples);
   for (const Sample& sample : samples) {
     const int64_t length = std::min(std::ssize(sample.input_ids), shape.length);
+    const int64_t first_document = batch.documents.empty() ? 0 : std::ranges::max(batch.documents) + 1;
+    batch.amplification = std::max(batch.amplification, sample.amplification);
     for (int64_t i = 0; i < shape.length; ++i) {
       const int64_t own = std::min(i, length - 1);
       const int64_t next = (own + 1) % length;  // The last token gets the first one's weight of 0.
       batch.tokens.push_back(sample.input_ids[own]);
       batch.positions.push_back(sample.position_ids[own]);
+      const auto example = std::ranges::upper_bound(sample.boundaries, own) - sample.boundaries.begin();
+      batch.documents.push_back(first_document + (sample.documents.empty() ? example : sample.documents[own]));
       batch.targets.push_back(sample.input_ids[next]);
       batch.weights.push_back(static_cast<float>(sample.loss_weights[next] / total_weight));
     }
@@ -54,6 +59,33 @@ double total_weight(std::span<const Sample> samples) {
     total = std::accumulate(sample.loss_weights.begin(), sample.loss_weights.end(), total);
   }
   return total;
+}
+
+CloseUp close_up(const Batch& original, int64_t window, std::optional<TokenId> bos) {
+  const int64_t count = std::ssize(original.tokens);
+  auto order = std::views::iota(int64_t{0}, count) | std::ranges::to<std::vector>();
+  std::ranges::stable_sort(order, {}, [&](int64_t token) { return original.documents[token]; });
+
+  CloseUp result{.rows = std::vector<int64_t>(count)};
+  Batch& batch = result.batch;
+  std::vector<int64_t> bounds;
+  for (const auto [row, token] : std::views::enumerate(order)) {
+    const bool starts = row == 0 || row - bounds.back() == window ||
+                        original.documents[token] != original.documents[order[row - 1]];
+    if (starts) bounds.push_back(row);
+    const bool opens = starts && bos && original.positions[token] > 0;
+    batch.tokens.push_back(opens ? *bos : original.tokens[token]);
+    batch.positions.push_back(row - bounds.back());
+    result.rows[token] = row;
+  }
+  bounds.push_back(count);
+
+  // Stretches of one length are ordinary samples, for which attention is faster.
+  const bool even = std::ranges::all_of(bounds | std::views::pairwise_transform(std::minus()),
+                                        [&](int64_t step) { return step == -bounds[1]; });
+  batch.samples = even ? std::ssize(bounds) - 1 : 1;
+  if (!even) batch.attention_bounds = {bounds};
+  return result;
 }
 
 }  // namespace endprompt

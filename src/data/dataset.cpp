@@ -9,6 +9,20 @@
 
 namespace endprompt {
 
+namespace {
+
+/// What sample `index` is planned from. A plan of k windows takes part d of its d-th, so if each k
+/// samples pass their windows round, every part of every window is used once.
+template <typename Window>
+Tokens windows_of(int64_t index, int64_t count, Window window) {
+  Tokens tokens;
+  for (int64_t i = 0; i < count; ++i)
+    tokens.append_range(window(index - index % count + (index + i) % count));
+  return tokens;
+}
+
+}  // namespace
+
 Dataset::Dataset(const DatasetSpec& spec, const Tokenizer& tokenizer, int64_t vocab_size,
                  std::optional<int64_t> samples)
     : seed_(spec.seed),
@@ -26,7 +40,7 @@ Dataset::Dataset(const DatasetSpec& spec, const Tokenizer& tokenizer, int64_t vo
     CorpusSpec corpus = spec.corpus;
     if (mixed) corpus.files = {spec.corpus.files[sources_.size()]};
     sources_.push_back({mixed ? corpus.files.front() : "corpus",
-                        {corpus, seed_, tokenizer, format, samples ? share : INT64_MAX}});
+                        {corpus, seed_, tokenizer, format, samples ? round_up(share, settings_.windows()) : INT64_MAX}});
   }
 }
 
@@ -66,16 +80,18 @@ Sample Dataset::sample(int64_t index) const {
   const std::vector<int64_t> before = shares(index);
   const std::vector<int64_t> after = shares(index + 1);
   const auto source = std::ranges::mismatch(before, after).in1 - before.begin();
-  return plan_sample(settings_,
-                     sources_[source].corpus.window(before[source], settings_.lookahead()),
+  const auto window = [&](int64_t own) { return sources_[source].corpus.window(own, settings_.lookahead()); };
+  return plan_sample(settings_, windows_of(before[source], settings_.windows(), window),
                      Random(Purpose::kPlan, {seed_, index}));
 }
 
 std::vector<Sample> Dataset::held_out(int64_t count) const {
   std::vector<Sample> samples;
   for (size_t source = 0; const int64_t share : shares(count)) {
-    for (const Tokens& window : sources_[source++].corpus.held_out(share)) {
-      samples.push_back(plan_sample(settings_, window,
+    const std::vector<Tokens> held = sources_[source++].corpus.held_out(share);
+    const auto window = [&](int64_t own) { return held[own % std::ssize(held)]; };
+    for (int64_t index = 0; index < std::ssize(held); ++index) {
+      samples.push_back(plan_sample(settings_, windows_of(index, settings_.windows(), window),
                                     Random(Purpose::kPlan, {seed_, -1 - std::ssize(samples)})));
     }
   }

@@ -4,6 +4,7 @@
 #include "endprompt/data/position_plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 #include "endprompt/base/math.h"
@@ -108,6 +109,63 @@ Sample plan_recall(const PlanSettings& settings, Text window, Random& random) {
   return sample;
 }
 
+/// Copies spans from the first half of a document into its second, so that looking back pays.
+void repeat_spans(Tokens& document, int64_t count, Random& random) {
+  const int64_t half = std::ssize(document) / 2;
+  for (; count > 0; --count) {
+    const int64_t length = 8 + random.below(9);
+    const int64_t from = 1 + random.below(half - length);  // Never the BOS.
+    const int64_t to = half + random.below(half - length + 1);
+    std::copy_n(document.begin() + from, length, document.begin() + to);
+  }
+}
+
+Sample plan_interleaved(const PlanSettings& settings, Text windows, Random& random) {
+  // After a jump, the model cannot know which document goes on.
+  constexpr int64_t kUnscored = 16;
+  const auto& [documents, cuts, repeats, amplify, plain] = settings.interleaved;
+  const int64_t length = settings.sequence_length;
+  if (random.fraction() < plain) return contiguous(settings, windows, length);
+
+  std::vector<Tokens> texts;
+  std::vector<std::vector<int64_t>> ends;  // Of each document's pieces, the last one first.
+  std::vector<int64_t> order;
+  for (int64_t document = 0; document < documents; ++document) {
+    const Range part = Range{0, length}.piece(document, documents);
+    Tokens& text = texts.emplace_back(
+        std::from_range, windows.subspan(document * length + part.begin, part.size()));
+    repeat_spans(text, repeats, random);
+    std::vector<int64_t>& own = ends.emplace_back(1, part.size());
+    for (int64_t cut = 0; cut < cuts; ++cut) own.push_back(1 + random.below(part.size() - 1));
+    std::ranges::sort(own, std::greater());
+    order.insert(order.end(), own.size(), document);
+  }
+  for (int64_t i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  Tokens& first = texts[order.front()];
+  first = opening(settings.bos, first, std::ssize(first));
+
+  std::vector<int64_t> skips(order.size());
+  std::generate(skips.begin() + 1, skips.end(),
+                [&] { return random.below(settings.target_length - length + 1); });
+  std::ranges::sort(skips);
+
+  Sample sample;
+  std::vector<int64_t> used(documents);
+  for (const auto [document, skip] : std::views::zip(order, skips)) {
+    const int64_t begin = std::exchange(used[document], ends[document].back());
+    ends[document].pop_back();
+    const Text piece = Text(texts[document]).subspan(begin, used[document] - begin);
+    const int64_t start = std::ssize(sample.input_ids);
+    append(sample, piece, start + skip);
+    if (start > 0)
+      std::fill_n(sample.loss_weights.begin() + start, std::min(kUnscored, std::ssize(piece)), 0);
+    sample.documents.resize(sample.input_ids.size(), document);
+  }
+  const double own = double(length) / double(documents);
+  if (amplify) sample.amplification = (double(settings.target_length) - own) / (double(length) - own);
+  return sample;
+}
+
 /// Packed examples, each from position 0.
 Sample plan_examples(Text window) {
   Sample sample;
@@ -143,6 +201,8 @@ Sample plan_sample(const PlanSettings& settings, Text window, Random random) {
       return skipping(settings, window, settings.sequence_length, random);
     case Method::kRecall:
       return plan_recall(settings, window, random);
+    case Method::kInterleaved:
+      return plan_interleaved(settings, window, random);
     case Method::kSft:
       return plan_examples(window);
   }

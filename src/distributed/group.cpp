@@ -58,6 +58,7 @@ Pending Group::issue(Start start) {
 }
 
 Pending Group::all_gather(const at::Tensor& whole) {
+  if (whole.numel() == 0) return {};
   return issue([&] {
     at::Tensor output = whole;
     at::Tensor own = whole.chunk(job_.size())[job_.rank()];
@@ -66,6 +67,7 @@ Pending Group::all_gather(const at::Tensor& whole) {
 }
 
 Pending Group::reduce_scatter(const at::Tensor& shard, const at::Tensor& whole) {
+  if (whole.numel() == 0) return {};
   return issue([&] {
     at::Tensor output = shard;
     at::Tensor input = whole;

@@ -1,12 +1,14 @@
 #include "endprompt/eval/probe.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include <spdlog/spdlog.h>
 
 #include "endprompt/data/position_plan.h"
-#include "endprompt/eval/needle.h"
+#include "endprompt/eval/exam.h"
 #include "endprompt/ops/buffers.h"
 
 namespace endprompt::eval {
@@ -24,33 +26,36 @@ class Prober {
          distributed::Group& group)
       : probe_(probe), engine_(engine), tokenizer_(tokenizer), group_(group) {}
 
-  Report::Retrieval retrieval(int64_t length, const std::vector<double>& depths) const {
-    spdlog::info("eval: {} needles at length {}", probe_.depths * probe_.samples, length);
-    Sums means =
-        average(probe_.depths * probe_.samples, probe_.depths + 1, [&](int64_t task, Sums& sums) {
-          const int64_t depth = task / probe_.samples;
-          const NeedleSample sample =
-              make_needle_sample(tokenizer_, probe_.text, length, depths[depth],
-                                 Random(Purpose::kNeedle, {probe_.seed, length, task}));
-          // If each token of the answer is the first choice, greedy decoding would have given it.
-          const infer::Scores scores = engine_.score(sample.tokens, sample.answer_start);
-          sums[depth] += double(std::ranges::min(scores.greedy) * probe_.depths);
-          sums.back() += mean_of(scores.losses);
-        });
-    return {length, {means.begin(), means.end() - 1}, means.back()};
+  Report::Retrieval retrieval(int64_t length) const {
+    const std::vector<Prompt> exam =
+        make_exam(tokenizer_, probe_.text, {length, probe_.samples, probe_.depths}, probe_.seed);
+    Sums asked(probe_.depths);
+    for (const Prompt& prompt : exam) {
+      for (const Prompt::Question& question : prompt.questions) ++asked[question.depth];
+    }
+    const double questions = std::reduce(asked.begin(), asked.end());
+    spdlog::info("eval: {} questions in {} prompts of {} tokens", questions, exam.size(), length);
+    // The right answers at each depth, and then the loss.
+    const Sums totals = sum(std::ssize(exam), probe_.depths + 1, [&](int64_t task, Sums& sums) {
+      for (const auto [question, given] : std::views::zip(exam[task].questions, mark(engine_, exam[task]))) {
+        sums[question.depth] += given.right ? 1 : 0;
+        sums.back() += given.loss;
+      }
+    });
+    return {length, std::llround(questions), std::reduce(totals.begin(), totals.end() - 1) / questions,
+            {std::from_range, std::views::zip_transform(std::divides(), totals, asked)},
+            totals.back() / questions};
   }
 
   /// The mean loss in each span of positions, over texts that are as long as the last span reaches.
   Sums losses(const std::vector<Range>& spans) const {
-    const int64_t length = spans.back().end;
-    const int64_t texts = std::min(probe_.samples, std::ssize(probe_.text) / length);
-    spdlog::info("eval: loss on {} texts of {} tokens", texts, length);
-    return average(texts, std::ssize(spans), [&](int64_t task, Sums& sums) {
-      const auto window =
-          std::span(probe_.text).subspan(task * (std::ssize(probe_.text) / texts), length);
-      const infer::Scores scores = engine_.score(opening(tokenizer_.bos(), window, length), 1);
+    const std::vector<Tokens> texts = probe_.texts(spans.back().end, tokenizer_.bos());
+    spdlog::info("eval: loss on {} texts of {} tokens", texts.size(), spans.back().end);
+    return sum(std::ssize(texts), std::ssize(spans), [&](int64_t task, Sums& sums) {
+      const infer::Scores scores = engine_.score(texts[task], 1);
       for (size_t i = 0; i < spans.size(); ++i) {
-        sums[i] += mean_of(std::span(scores.losses).subspan(spans[i].begin - 1, spans[i].size()));
+        sums[i] += mean_of(std::span(scores.losses).subspan(spans[i].begin - 1, spans[i].size())) /
+                   double(texts.size());
       }
     });
   }
@@ -59,7 +64,7 @@ class Prober {
   /// Shares tasks of equal length among the ranks. One that has none left repeats a task and drops
   /// the result, because sharded weights are gathered by all ranks together.
   template <typename Task>
-  Sums average(int64_t tasks, int64_t width, Task task) const {
+  Sums sum(int64_t tasks, int64_t width, Task task) const {
     const distributed::Job& job = group_.job();
     Sums sums(width);
     Sums dropped(width);
@@ -68,7 +73,7 @@ class Prober {
     }
     const at::Tensor total = ops::upload(sums, group_.device());
     group_.sum(total);
-    return ops::download<double>(total.div(tasks));
+    return ops::download<double>(total);
   }
 
   const Probe& probe_;
@@ -78,6 +83,18 @@ class Prober {
 };
 
 }  // namespace
+
+std::vector<Tokens> Probe::texts(int64_t length, std::optional<TokenId> bos) const {
+  std::vector<Tokens> all(std::min(samples, std::ssize(text) / length));
+  for (size_t i = 0; i < all.size(); ++i)
+    all[i] = opening(bos, std::span(text).subspan(i * (text.size() / all.size())), length);
+  return all;
+}
+
+void Probe::add_length(int64_t length) {
+  if (!std::ranges::contains(lengths, length))
+    lengths.insert(std::ranges::lower_bound(lengths, length), length);
+}
 
 std::vector<int64_t> default_lengths(int64_t window) {
   std::vector<int64_t> lengths{window};
@@ -93,11 +110,12 @@ Report measure(const Probe& probe, const infer::Engine& engine, const Tokenizer&
     report.depths.push_back(probe.depths == 1 ? 0.5 : double(i) / double(probe.depths - 1));
   }
   for (const int64_t length : probe.lengths)
-    report.retrieval.push_back(prober.retrieval(length, report.depths));
+    report.retrieval.push_back(prober.retrieval(length));
   if (probe.text.size() < 2) return report;
 
   report.short_length = std::min(probe.short_length, std::ssize(probe.text));
   report.short_loss = prober.losses({{1, report.short_length}}).front();
+  if (!probe.by_position) return report;
   const int64_t reach = std::min(probe.lengths.back(), std::ssize(probe.text));
   std::vector<Range> spans{{1, std::min<int64_t>(512, reach)}};
   while (spans.back().end < reach)
@@ -105,6 +123,15 @@ Report measure(const Probe& probe, const infer::Engine& engine, const Tokenizer&
   const Sums losses = prober.losses(spans);
   for (size_t i = 0; i < spans.size(); ++i)
     report.loss_by_position.push_back({spans[i], losses[i]});
+  return report;
+}
+
+Report measure(const Probe& probe, const infer::Engine& engine, const Tokenizer& tokenizer) {
+  Report report;
+  distributed::Job::run({}, /*timeout_seconds=*/0, [&](distributed::Job& job) {
+    distributed::Group alone(job, engine.decoder().device());
+    report = measure(probe, engine, tokenizer, alone);
+  });
   return report;
 }
 

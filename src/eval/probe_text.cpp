@@ -19,9 +19,9 @@ Tokens read_probe_text(const std::vector<std::string>& files, const std::string&
 Probe probe_for_run(const RunSpec& spec, const Tokenizer& tokenizer, const Dataset& dataset,
                     int64_t run_samples) {
   const int64_t length = spec.data.sequence_length;
-  Probe probe{
-      {length, spec.extended.window}, spec.probes.depths, spec.probes.samples, length, spec.seed()};
-  if (probe.lengths.front() == probe.lengths.back()) probe.lengths.pop_back();
+  Probe probe{{length}, spec.probes.depths, spec.probes.samples, length, spec.seed()};
+  probe.add_length(std::min(spec.base.window, spec.extended.window));
+  probe.add_length(spec.extended.window);
   if (!spec.eval_files.empty()) {
     const CorpusSpec& data = spec.data.corpus;
     probe.text = read_probe_text(spec.eval_files, data.text_field, data.cache_folder, tokenizer,

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <format>
-#include <numeric>
 
 #include <spdlog/spdlog.h>
 
@@ -11,10 +10,6 @@
 
 namespace endprompt::eval {
 namespace {
-
-std::string length_label(int64_t length) {
-  return length % 1024 == 0 ? std::format("{}k", length / 1024) : std::to_string(length);
-}
 
 std::string percent(double share) { return std::format("{:.0f}%", 100 * share); }
 
@@ -28,8 +23,15 @@ std::string colour(double share) {
 
 }  // namespace
 
-double Report::Retrieval::mean() const {
-  return std::reduce(by_depth.begin(), by_depth.end()) / double(by_depth.size());
+std::string length_label(int64_t length) {
+  return length % 1024 == 0 ? std::format("{}k", length / 1024) : std::to_string(length);
+}
+
+// With one right and one wrong answer added, so that a perfect score does not claim certainty.
+double Report::Retrieval::standard_error() const {
+  const double count = double(questions) + 2;
+  const double right = (accuracy * double(questions) + 1) / count;
+  return std::sqrt(right * (1 - right) / count);
 }
 
 Json to_json(const Report& report) {
@@ -38,7 +40,9 @@ Json to_json(const Report& report) {
                    {"short_loss", nullptr},      {"loss_by_position", Json::array()}};
   for (const Report::Retrieval& row : report.retrieval) {
     document["retrieval"].push_back({{"length", row.length},
-                                     {"accuracy", row.mean()},
+                                     {"questions", row.questions},
+{"accuracy", row.accuracy},
+{"standard_error", row.standard_error()},
                                      {"by_depth", row.by_depth},
                                      {"answer_loss", row.answer_loss}});
   }
@@ -53,13 +57,13 @@ Json to_json(const Report& report) {
 
 std::string to_table(const Report& report) {
   std::string table =
-      std::format("Needles found, by depth ({} in each cell)\n{:>8}", report.samples, "length");
+      std::format("Facts found, by depth\n{:>8}", "length");
   for (const double depth : report.depths) table += std::format("{:>7.2f}", depth);
-  table += "    all  answer loss\n";
+  table += "    all  error  questions  answer loss\n";
   for (const Report::Retrieval& row : report.retrieval) {
     table += std::format("{:>8}", length_label(row.length));
     for (const double share : row.by_depth) table += std::format("{:>7}", percent(share));
-    table += std::format("{:>7}{:>13.3f}\n", percent(row.mean()), row.answer_loss);
+    table += std::format("{:>7}{:>7}{:>11}{:>13.3f}\n", percent(row.accuracy), percent(row.standard_error()), row.questions, row.answer_loss);
   }
   if (!report.short_loss) return table;
   table += std::format("\nLoss on texts of {} tokens: {:.4f}\n\nLoss by position\n",
@@ -79,7 +83,7 @@ std::string to_svg(const Report& report) {
   const double bottom = kTop + kHeight * double(report.depths.size());
   const double canvas = std::max(right + 20, 300.0);
   Svg svg(canvas, bottom + 52);
-  svg.label(canvas / 2, 16, std::format("Needles found ({} in each cell)", report.samples));
+  svg.label(canvas / 2, 16, "Facts found");
   svg.label(kLeft / 2, kTop - 10, "depth");
   svg.label((kLeft + right) / 2, bottom + 36, "length in tokens");
   for (double y = kTop; const double depth : report.depths) {
@@ -103,7 +107,7 @@ void save(const Report& report, const fs::path& stem) {
   write_json(fs::path(stem) += ".json", to_json(report));
 }
 
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after) {
+void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after, int64_t base_window) {
   constexpr double kDamage = 1.05;
   const Json base = read_json(before);
   const Json trained = read_json(after);
@@ -118,6 +122,11 @@ void compare_reports(const std::filesystem::path& before, const std::filesystem:
       "{:.0f}%",
       trained["short_length"].dump(), loss(base), loss(trained),
       trained["retrieval"].back()["length"].dump(), found(base), found(trained));
+  for (const Json& row : base["retrieval"]) {
+    if (row["length"] != base_window || row["accuracy"] == 0) continue;
+    spdlog::info("that is {:.0f}% of what the base finds in its own window",
+                 found(trained) / row["accuracy"].get<double>());
+  }
   if (!(loss(trained) <= kDamage * loss(base))) {
     spdlog::warn(
         "short-context loss is {:.0f}% above the base model's: this model is worse on ordinary "

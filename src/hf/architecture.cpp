@@ -77,7 +77,7 @@ Architecture read_architecture(const std::filesystem::path& folder) {
 
   model.window = fields.get("max_position_embeddings", family->window);
   model.rope = read_rope(config, model.window, origin);
-  if (model.rope.scaling == Rope::Scaling::kYarn) {
+  if (model.rope.scaling == Rope::Scaling::kYarn && !fields.get(kWindowIsExactKey, false)) {
     // Qwen's instructions add yarn to a config and leave max_position_embeddings as it was.
     const int64_t reach = std::llround(model.rope.factor * double(model.rope.original_window));
     if (model.window == model.rope.original_window) model.window = reach;

@@ -69,6 +69,7 @@ ModelFiles read_model_files(const fs::path& folder, const Architecture& extended
   edit_json(files, folder, "config.json", [&](Json& config) {
     write_rope(extended.rope, config);
     config["max_position_embeddings"] = extended.window;
+    if (extended.rope.scaling == Rope::Scaling::kYarn) config[kWindowIsExactKey] = true;
     config.erase("_name_or_path");
     config.erase("layer_types");
     if (config["model_type"] != "llama") config["sliding_window"] = nullptr;
@@ -89,10 +90,9 @@ void write_model_files(const ModelFiles& files, const fs::path& folder) {
   }
 }
 
-void export_model(const fs::path& description, const TensorSource& weights,
+void export_model(const fs::path& description, const Architecture& model, const TensorSource& weights,
                   const ExportOptions& options, const fs::path& destination) {
   constexpr std::array kTorchNames{"float32", "float16", "bfloat16"};
-  const Architecture model = read_architecture(description);
   const Layout layout = layout_of(model);
   const auto shards = plan_shards(layout, options);
   const auto shard_name = [&](size_t index) {

@@ -26,25 +26,6 @@ std::map<std::string, Slot> by_name(const Layout& layout) {
 std::string lora_a_of(std::string_view matrix) { return sibling(matrix, kLoraA); }
 std::string lora_b_of(std::string_view matrix) { return sibling(matrix, kLoraB); }
 
-TrainingLayout training_layout(const Layout& model, const Config::Lora& lora) {
-  TrainingLayout layout(model);
-  if (lora.rank == 0) return layout;
-  layout.adapter_scale = lora.scale();
-  for (size_t unit = 1; unit < model.size(); ++unit) {  // The embedding trains whole.
-    layout.frozen[unit] = model[unit];
-    Unit& trained = layout.trained[unit] = {};
-    for (const auto& [name, shape, range] : model[unit].slots) {
-      if (name.ends_with("norm.weight")) {
-        trained.add(name, shape);
-      } else if (shape.size() == 2 && name.contains(".self_attn.")) {
-        trained.add(lora_a_of(name), {lora.rank, shape[1]});
-        trained.add(lora_b_of(name), {shape[0], lora.rank});
-      }
-    }
-  }
-  return layout;
-}
-
 FreshAdapters::FreshAdapters(const TensorSource& base, const Layout& trained, int64_t seed)
     : base_(base), slots_(by_name(trained)), seed_(seed) {}
 
@@ -61,29 +42,29 @@ void FreshAdapters::read(const std::string& name, int64_t first, std::span<float
 }
 
 MergedAdapters::MergedAdapters(std::unique_ptr<TensorSource> frozen,
-                               std::unique_ptr<TensorSource> trained, const Layout& model,
-                               const Config::Lora& lora)
+                               std::unique_ptr<TensorSource> trained, const TrainingLayout& layout)
     : frozen_(std::move(frozen)),
       trained_(std::move(trained)),
-      slots_(by_name(training_layout(model, lora).trained)),
-      lora_(lora) {}
+      slots_(by_name(layout.trained)),
+      scale_(static_cast<float>(layout.adapter_scale)) {}
 
 void MergedAdapters::read(const std::string& name, int64_t first, std::span<float> out) const {
   (slots_.contains(name) ? trained_ : frozen_)->read(name, first, out);
   const auto adapter = slots_.find(lora_a_of(name));
   if (adapter == slots_.end() || !name.ends_with(".weight")) return;
 
+  const int64_t rank = adapter->second.shape[0];
   const int64_t width = adapter->second.shape[1];
   const Range wanted{first, first + std::ssize(out)};
   const Range rows{first / width, ceil_div(wanted.end, width)};
-  std::vector<float> a(lora_.rank * width);
-  std::vector<float> b(rows.size() * lora_.rank);
+  std::vector<float> a(rank * width);
+  std::vector<float> b(rows.size() * rank);
   trained_->read(lora_a_of(name), 0, a);
-  trained_->read(lora_b_of(name), rows.begin * lora_.rank, b);
+  trained_->read(lora_b_of(name), rows.begin * rank, b);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Range part = wanted.overlap({row * width, (row + 1) * width});
-    for (int64_t k = 0; k < lora_.rank; ++k) {
-      const float factor = float(lora_.scale()) * b[(row - rows.begin) * lora_.rank + k];
+    for (int64_t k = 0; k < rank; ++k) {
+      const float factor = scale_ * b[(row - rows.begin) * rank + k];
       for (int64_t i = part.begin; i < part.end; ++i)
         out[i - first] += factor * a[(k - row) * width + i];
     }

@@ -23,6 +23,8 @@ constexpr std::array<ScalingType, 4> kTypes{{{"default", Scaling::kNone, RopeRul
                                              {"yarn", Scaling::kYarn, RopeRule::kYarn},
                                              {"llama3", Scaling::kLlama3, RopeRule::kLlama3}}};
 
+constexpr const char* kQueryGainKey = "endprompt_query_gain";
+
 const ScalingType& type_of(const Rope& rope) {
   return *std::ranges::find(kTypes, rope.scaling, &ScalingType::scaling);
 }
@@ -68,6 +70,7 @@ Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
     if (rope.high_freq_factor < rope.low_freq_factor) {
       fields.refuse("high_freq_factor", "at least low_freq_factor");
     }
+    rope.query_gain = top.find<double>(kQueryGainKey);
     return rope;
   }
   rope.beta_slow = fields.get("beta_slow", rope.beta_slow);
@@ -94,6 +97,7 @@ void write_rope(const Rope& rope, Json& config) {
   if (rope.scaling == Scaling::kLlama3) {
     block["low_freq_factor"] = rope.low_freq_factor;
     block["high_freq_factor"] = rope.high_freq_factor;
+    if (rope.query_gain) config[kQueryGainKey] = *rope.query_gain;
     return;
   }
   const Rope usual;
@@ -105,15 +109,34 @@ void write_rope(const Rope& rope, Json& config) {
 
 std::string describe(const Rope& rope) {
   if (rope.scaling == Scaling::kNone) return std::format("unscaled, theta {:.0f}", rope.theta);
-  return std::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
+  std::string text = std::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
+  if (!rope.query_gain) return text;
+  return std::format("{}, bands {:g} to {:g}, query gain {:.3g}", text, rope.low_freq_factor,
+                     rope.high_freq_factor, *rope.query_gain);
 }
 
-RopeRule rule_of(const Rope& rope) { return type_of(rope).rule; }
+std::string describe(const Bands& bands) {
+  return std::format("headroom {:.3g}, bands {:.3g} to {:.3g}, gain {:.3g}", bands.headroom,
+                     bands.low, bands.high, bands.gain);
+}
+
+RopeRule rule_of(const Rope& rope) {
+  return rope.query_gain ? RopeRule::kBanded : type_of(rope).rule;
+}
+
+Bands default_bands(const Rope& base, int64_t base_window, double factor) {
+  const auto gain = [](double stretch) { return std::pow(yarn_gain(stretch), 2); };
+  if (base.scaling != Scaling::kLlama3)
+    return {.headroom = 2, .low = 4, .high = 64, .gain = gain(factor)};
+  // It has its headroom, its bands and the gain for its own stretch already.
+  const double before = double(base_window) / double(base.original_window);
+  return {1, base.low_freq_factor, base.high_freq_factor, gain(before * factor) / gain(before)};
+}
 
 Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, int64_t target_length,
                  const Stretch& stretch) {
   const bool scaled = base.scaling != Scaling::kNone;
-  const RopeRule rule = stretch.rule;
+  const RopeRule rule = stretch.banded() ? RopeRule::kLlama3 : stretch.rule;
   if (scaled && rule != RopeRule::kNone && rule != type_of(base).rule) {
     throw InputError(
         "context.rope: the base model already has {} scaling, and two types cannot be stacked "
@@ -139,6 +162,12 @@ Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, int64_
   rope.scaling = std::ranges::find(kTypes, rule, &ScalingType::rule)->scaling;
   rope.factor *= stretch.factor;
   if (!scaled && rule != RopeRule::kLinear) rope.original_window = base_window;
+  if (stretch.banded()) {
+    rope.factor *= stretch.bands.headroom;
+    rope.low_freq_factor = stretch.bands.low;
+    rope.high_freq_factor = stretch.bands.high;
+    rope.query_gain = base.query_gain.value_or(1) * stretch.bands.gain;
+  }
   return rope;
 }
 

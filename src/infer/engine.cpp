@@ -1,5 +1,7 @@
 #include "endprompt/infer/engine.h"
 
+#include <ranges>
+
 #include <ATen/ops/cat.h>
 
 #include "endprompt/ops/buffers.h"
@@ -31,12 +33,10 @@ int64_t Engine::cache_bytes(int64_t capacity) const {
 }
 
 Engine::Output Engine::advance(std::span<KvCache* const> caches,
-                               std::span<const TokenId> tokens) const {
+std::span<const TokenId> tokens, std::vector<int64_t> positions) const {
   const int64_t each = std::ssize(tokens) / std::ssize(caches);
-  std::vector<int64_t> positions;
-  for (const KvCache* cache : caches) {
-    for (int64_t i = 0; i < each; ++i) positions.push_back(cache->length() + i);
-  }
+  for (int64_t i = std::ssize(positions); i < std::ssize(tokens); ++i)
+    positions.push_back(caches[i / each]->length() + i % each);
   Pass pass = decoder_.begin(ops::upload(positions, decoder_.device()), std::ssize(caches));
   pass.attend = [&](int64_t block, const ops::Qkv& all) {
     std::vector<at::Tensor> outputs;
@@ -61,18 +61,19 @@ at::Tensor Engine::logits(const Output& output, Range rows) const {
 }
 
 template <typename Visit>
-void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens, Visit visit) const {
+void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens, std::span<const int64_t> positions, Visit visit) const {
   const int64_t chunks =
       ceil_div(std::ssize(tokens), prefill_chunk_tokens(decoder_.device().is_cuda()));
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range range = Range{0, std::ssize(tokens)}.piece(chunk, chunks);
-    visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size())));
+    const auto own = positions | std::views::drop(range.begin) | std::views::take(range.size());
+    visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size()), {std::from_range, own}));
   }
 }
 
 at::Tensor Engine::prefill(KvCache& cache, std::span<const TokenId> prompt) const {
   at::Tensor result;
-  each_chunk(cache, prompt, [&](Range range, const Output& output) {
+  each_chunk(cache, prompt, {}, [&](Range range, const Output& output) {
     if (range.end == std::ssize(prompt)) result = logits(output, {range.size() - 1, range.size()});
   });
   return result;
@@ -82,13 +83,13 @@ at::Tensor Engine::decode(std::span<KvCache* const> caches, std::span<const Toke
   return logits(advance(caches, tokens), {0, std::ssize(tokens)});
 }
 
-Scores Engine::score(std::span<const TokenId> tokens, int64_t first) const {
+Scores Engine::score(std::span<const TokenId> tokens, int64_t first, std::span<const int64_t> positions) const {
   KvCache cache = new_cache(std::ssize(tokens));
   const at::Tensor next =
       ops::upload(std::vector<int64_t>(tokens.begin() + 1, tokens.end()), decoder_.device());
   std::vector<at::Tensor> losses;
   std::vector<at::Tensor> greedy;
-  each_chunk(cache, tokens.first(tokens.size() - 1), [&](Range chunk, const Output& output) {
+  each_chunk(cache, tokens.first(tokens.size() - 1), positions, [&](Range chunk, const Output& output) {
     for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end;
          begin += kScoredLogitRows) {
       const int64_t end = std::min(begin + kScoredLogitRows, chunk.end);

@@ -9,6 +9,11 @@ namespace {
 Pass begin_pass(const Decoder& decoder, const Batch& batch, const BackpropOptions& options) {
   Pass pass = decoder.begin(ops::upload(batch.positions, decoder.device()), batch.samples);
   pass.fp8 = options.fp8;
+  if (batch.amplification > 1) {
+    pass.attend = [&batch](int64_t /*block*/, const ops::Qkv& inputs) {
+      return ops::amplified_attention(inputs, batch.documents, batch.amplification);
+    };
+  }
   if (batch.attention_bounds.empty()) return pass;
   std::vector<ops::Segments> segments;
   segments.reserve(batch.attention_bounds.size());
@@ -17,11 +22,6 @@ Pass begin_pass(const Decoder& decoder, const Batch& batch, const BackpropOption
     return ops::segmented_attention(inputs, segments);
   };
   return pass;
-}
-
-at::Tensor final_norm(const Decoder& decoder, const Head& head, const Residual& stream) {
-  return ops::rms_norm(stream.latest, head.norm, decoder.architecture().norm_epsilon,
-                       stream.earlier);
 }
 
 /// It is undefined if that tensor does not train.
@@ -60,7 +60,7 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters, Gradien
     const Head head = decoder.head(parameters);
     parameters.prefetch(Decoder::unit_of_block(model.blocks - 1));
     const Head head_gradient = open_head_gradient(decoder, gradients);
-    result = ops::head_loss(final_norm(decoder, head, stream), head.matrix, loss,
+    result = ops::head_loss(decoder.final_norm(head, stream), head.matrix, loss,
                             head_gradient.matrix, options.head_chunk_rows);
     ops::rms_norm_backward(stream.latest, head.norm, model.norm_epsilon,
                            {result.hidden_gradient, head_gradient.norm});
@@ -84,14 +84,16 @@ at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters, Gradien
   return result.loss;
 }
 
-at::Tensor loss_of(const Decoder& decoder, Parameters& parameters, const Batch& batch,
-                   const ops::Loss& loss, const BackpropOptions& options) {
+HeadInput head_input(const Decoder& decoder, Parameters& parameters, const Batch& batch,
+                     const BackpropOptions& options) {
   const Residual stream = decoder.forward(parameters, ops::upload(batch.tokens, decoder.device()),
                                           begin_pass(decoder, batch, options));
   const Head head = decoder.head(parameters);
-  return ops::head_loss(final_norm(decoder, head, stream), head.matrix, loss, {},
-                        options.head_chunk_rows)
-      .loss;
+  return {decoder.final_norm(head, stream), head.matrix};
+}
+
+at::Tensor loss_of(const HeadInput& input, const ops::Loss& loss, int64_t chunk_rows) {
+  return ops::head_loss_alone(input.hidden, input.matrix, loss, chunk_rows);
 }
 
 }  // namespace endprompt

@@ -1,7 +1,6 @@
 #include "endprompt/model/block.h"
 
 #include "endprompt/ops/buffers.h"
-#include "model/views.h"
 
 namespace endprompt {
 namespace {
@@ -17,24 +16,24 @@ Tensor amax_for(const Tensor& x, const Pass& pass) {
 
 }  // namespace
 
-Block::Views::Views(const hf::Unit& unit, const Tensor& flat)
-    : attention_norm(view_of(unit, flat, "input_layernorm.weight")),
-      qkv(view_of(unit, flat, "q_proj.weight", "v_proj.weight")),
-      qkv_bias(view_of(unit, flat, "q_proj.bias", "v_proj.bias")),
-      q_norm(view_of(unit, flat, "q_norm.weight")),
-      k_norm(view_of(unit, flat, "k_norm.weight")),
-      attention_out(view_of(unit, flat, "o_proj.weight")),
-      mlp_norm(view_of(unit, flat, "post_attention_layernorm.weight")),
-      gate_up(view_of(unit, flat, "gate_proj.weight", "up_proj.weight")),
-      down(view_of(unit, flat, "down_proj.weight")) {}
+Block::Views::Views(const hf::Unit& unit, const UnitWeights& flat)
+    : attention_norm(flat.view(unit, "input_layernorm.weight")),
+      qkv(flat.view(unit, "q_proj.weight", "v_proj.weight")),
+      qkv_bias(flat.view(unit, "q_proj.bias", "v_proj.bias")),
+      q_norm(flat.view(unit, "q_norm.weight")),
+      k_norm(flat.view(unit, "k_norm.weight")),
+      attention_out(flat.view(unit, "o_proj.weight")),
+      mlp_norm(flat.view(unit, "post_attention_layernorm.weight")),
+      gate_up(flat.view(unit, "gate_proj.weight", "up_proj.weight")),
+      down(flat.view(unit, "down_proj.weight")) {}
 
 Block::Block(const hf::Architecture& model, const hf::Unit& unit, int64_t index,
              const UnitWeights& weights)
     : model_(model),
       unit_(unit),
       index_(index),
-      weights_(unit, weights.flat),
-      adapters_(weights.adapters) {}
+      weights_(unit, weights),
+      trained_(weights.trained) {}
 
 ops::Projection Block::projection(const Matrix& matrix, const Pass& pass) const {
   return {weights_.*matrix.view, pass.fp8.empty() ? nullptr : &(pass.fp8[index_].*matrix.amax)};
@@ -83,7 +82,7 @@ Residual Block::finish(const Activations& activations, const Pass& pass) const {
 
 ops::Operand Block::backward(Activations activations, const Pass& pass,
                              const ops::Operand& gradient, const FlatGradient& flat) const {
-  const Views gradients(flat.unit, flat.values);
+  const Views gradients(flat.unit, {flat.values});
   // A product's backward. `through` takes the gradient of its input further back, and returns that
   // input, which the weights' gradient needs.
   const auto product_backward = [&](const Matrix& matrix, const ops::Operand& incoming,
@@ -92,8 +91,8 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
     ops::Projection product = projection(matrix, pass);
     const Tensor x = through(product.backward(incoming, total.defined()));
     if (total.defined()) product.add_weight_gradient(total, flat.blank, x);
-    if (adapters_)
-      adapters_->add_gradients(unit_.find(matrix.first_slot), x, incoming.values, flat.values);
+    if (trained_)
+      trained_->add_adapter_gradients(unit_.find(matrix.first_slot), x, incoming.values, flat.values);
   };
   // The backward of a norm of `x` and the product that follows it, plus the residual's `bypass`.
   const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, const Matrix& matrix,

@@ -4,15 +4,14 @@
 
 #include "endprompt/ops/buffers.h"
 #include "endprompt/ops/matmul.h"
-#include "model/views.h"
 
 namespace endprompt {
 
-Decoder::Decoder(const hf::Architecture& model, c10::Device device)
+Decoder::Decoder(const hf::Architecture& model, c10::Device device, double logit_gain)
     : model_(model),
       layout_(hf::layout_of(model)),
       device_(device),
-      rotary_(model.rope, model.head_dim, device) {}
+      rotary_(model.rope, model.head_dim, device, logit_gain) {}
 
 Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, const Pass& pass,
                           const std::function<void(int64_t, Activations)>& keep) const {
@@ -33,21 +32,23 @@ Residual Decoder::forward(Parameters& parameters, const at::Tensor& tokens, cons
   return stream;
 }
 
+at::Tensor Decoder::final_norm(const Head& weights, const Residual& stream) const {
+  return ops::rms_norm(stream.latest, weights.norm, model_.norm_epsilon, stream.earlier);
+}
+
 at::Tensor Decoder::logits(const Head& weights, const Residual& stream) const {
-  return ops::linear(
-      ops::rms_norm(stream.latest, weights.norm, model_.norm_epsilon, stream.earlier),
-      weights.matrix);
+  return ops::linear(final_norm(weights, stream), weights.matrix);
 }
 
 at::Tensor Decoder::embedding(Parameters& parameters) const {
-  return view_of(layout_.front(), parameters.weights(kEmbeddingUnit).flat, hf::kEmbeddingName);
+  return parameters.weights(kEmbeddingUnit).view(layout_.front(), hf::kEmbeddingName);
 }
 
 Head Decoder::head(Parameters& parameters) const {
   const hf::Unit& unit = layout_.back();
-  const at::Tensor flat = parameters.weights(head_unit()).flat;
-  return {view_of(unit, flat, "norm.weight"),
-          model_.tied_embeddings ? embedding(parameters) : view_of(unit, flat, hf::kHeadName)};
+  const UnitWeights weights = parameters.weights(head_unit());
+  return {weights.view(unit, "norm.weight"),
+          model_.tied_embeddings ? embedding(parameters) : weights.view(unit, hf::kHeadName)};
 }
 
 Block Decoder::block(Parameters& parameters, int64_t index) const {

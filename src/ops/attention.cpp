@@ -161,6 +161,12 @@ Attended attention(const Qkv& inputs, Mask mask) {
   return profiled([&] { return attend_on_device(inputs, mask); });
 }
 
+Attended any_length_attention(const Qkv& inputs, Mask mask) {
+  if (inputs.q.is_cpu()) return attention(inputs, mask);
+  check_shapes(inputs, mask);
+  return profiled([&] { return library_attention(any_length_kernel(inputs.q), inputs, mask); });
+}
+
 AttentionOutput merge(const AttentionOutput& first, const AttentionOutput& second) {
   const Tensor total = first.log_sum_exp.logaddexp(second.log_sum_exp);
   const auto weighted = [&](const AttentionOutput& piece) {

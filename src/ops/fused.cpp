@@ -165,6 +165,16 @@ void cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& we
   });
 }
 
+void kl_divergence(const Tensor& logits, const Tensor& teacher_logits, const Tensor& weights,
+                   const Tensor& losses) {
+  const Grid grid{logits.size(0), logits.size(1)};
+  launch("kl_divergence", logits, grid, [&]<typename T>(T) {
+    return kernels::KlDivergence<T>{
+        elements<T>(logits, logits.numel()), elements<T>(teacher_logits, logits.numel()),
+        elements<float>(weights, grid.rows), elements<float>(losses, grid.rows), grid.width};
+  });
+}
+
 Tensor sum_of_squares(const Tensor& flat) {
   const Grid grid = flat_grid(flat);
   const Tensor partials = empty({grid.rows}, flat.options().dtype(at::kFloat));

@@ -24,7 +24,7 @@ Tensor swiglu(const Tensor& gate_up) {
   return halves[0] * halves[0].sigmoid() * halves[1];
 }
 
-Tensor attention(const Qkv& inputs, std::span<const Segments> segments) {
+Tensor attention(const Qkv& inputs, std::span<const Segments> segments, const Tensor& bias) {
   const int64_t heads = inputs.q.size(2);
   const auto by_head = [&](const Tensor& x) {
     return x.repeat_interleave(heads / x.size(2), 2).transpose(1, 2);
@@ -40,10 +40,21 @@ Tensor attention(const Qkv& inputs, std::span<const Segments> segments) {
         at::repeat_interleave(offsets.diff(), tokens).view({scores.size(0), -1, 1});
     hidden.select(1, head).logical_or_(owner != owner.mT());
   }
-  return scores.masked_fill(hidden, -INFINITY)
+  return (bias.defined() ? scores + bias : scores).masked_fill(hidden, -INFINITY)
       .softmax(-1)
       .matmul(by_head(inputs.v))
       .transpose(1, 2);
+}
+
+Tensor amplification_bias(const Tensor& documents, double factor) {
+  const Tensor apart = documents.unsqueeze(2) != documents.unsqueeze(1);
+  apart.select(2, 0).fill_(false);
+  return apart.unsqueeze(1).to(at::kDouble) * std::log(factor);
+}
+
+Tensor kl_divergence(const Tensor& logits, const Tensor& teacher_logits, const Tensor& weights) {
+  const Tensor log_p = teacher_logits.log_softmax(-1);
+  return ((log_p.exp() * (log_p - logits.log_softmax(-1))).sum(-1) * weights).sum();
 }
 
 Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,

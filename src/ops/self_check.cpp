@@ -45,9 +45,11 @@ class Checker {
             rotation(),
             gated_mlp(),
             attend("attention", {}),
+attend("amplified attention", {}, /*amplification=*/30),
             attend("segmented attention",
                    {segments_of(shape_.length / 3 + 1), segments_of(shape_.length / 2 + 1)}),
             loss(),
+divergence(),
             optimizer("accumulate + clip + adamw", /*offloaded=*/false),
             optimizer("adamw on host moments", /*offloaded=*/true)};
   }
@@ -204,17 +206,20 @@ class Checker {
     return {bounds, options_.device()};
   }
 
-  Comparison attend(std::string op, const std::vector<Segments>& segments) {
+  Comparison attend(std::string op, const std::vector<Segments>& segments, double amplification = 1) {
     const Tensor qkv = random(
         {shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
     const auto parts = qkv.split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 2);
     const std::vector leaves{leaf(parts[0]), leaf(parts[1]), leaf(parts[2])};
-    const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]}, segments);
+    std::vector<int64_t> documents(tokens_);  // They take turns, at other places in each sample.
+    for (int64_t token = 0; token < tokens_; ++token) documents[token] = token / (shape_.length / 4 + 1) % 2;
+    const Tensor bias = reference::amplification_bias(upload(documents, qkv.device()).view({shape_.samples, -1}), amplification);
+    const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]}, segments, bias);
     const Tensor incoming = random(expected.sizes());
     const auto grads = gradients(expected, incoming, leaves);
     const Qkv inputs{parts[0], parts[1], parts[2]};
     const Attended result =
-        segments.empty() ? attention(inputs) : segmented_attention(inputs, segments);
+amplification > 1 ? amplified_attention(inputs, documents, amplification) : segments.empty() ? attention(inputs) : segmented_attention(inputs, segments);
     const Qkv actual = result.backward(incoming, result);
     const auto last = [&](const Tensor& x, int64_t count) {
       return x.narrow(0, 0, 1).slice(1, -count);
@@ -228,7 +233,7 @@ class Checker {
                 {actual.q, grads[0]},
                 {actual.k, grads[1]},
                 {actual.v, grads[2]}};
-    if (segments.empty()) pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
+    if (segments.empty() && amplification == 1) pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
     return judge(std::move(op), 4, pairs);
   }
 
@@ -249,6 +254,18 @@ class Checker {
                  {{result.loss, expected},
                   {result.hidden_gradient, grads[0]},
                   {head_gradient, expected_head_gradient}});
+  }
+
+  Comparison divergence() {
+    const Tensor logits = random({tokens_, shape_.vocabulary}, 3);
+    const Tensor teacher = random(logits.sizes(), 3);
+    const Tensor weights = random_fp32({tokens_}).clamp_min(0);
+    const Tensor losses = random_fp32({tokens_});
+    const Tensor exact = leaf(logits);
+    const Tensor expected = reference::kl_divergence(exact, teacher.to(at::kDouble), weights);
+    const Tensor expected_gradient = gradients(expected, expected.new_ones({}), {exact})[0];
+    kl_divergence(logits, teacher, weights, losses);
+    return judge("kl divergence", 1, {{losses.sum(at::kDouble), expected}, {logits, expected_gradient}});
   }
 
   /// The planner offloads moments to make room for an fp32 gradient, so the two go together.

@@ -93,11 +93,15 @@ Config resolved_config(const RunSpec& spec, const Execution& execution) {
                 .data = {corpus, corpus.files, unless_empty(spec.data.weights),
                          spec.data.sequence_length, corpus.cache_folder, corpus.waves},
                 .context = {spec.data.positions, stretch.rule, stretch.factor},
-                .lora = spec.lora,
+                .lora = spec.trainable.lora,
                 .train = {spec.optimizer, execution.runtime, choices},
                 .eval = {spec.probes, plan.evaluates, unless_empty(spec.eval_files)},
                 .checkpoint = spec.checkpoint};
   if (stretch.rule == RopeRule::kTheta) config.context.rope_theta = stretch.theta;
+  if (const auto& [headroom, low, high, gain] = stretch.bands; stretch.banded())
+    config.context.banded = {headroom, low, high, gain};
+  config.train.objective = spec.trainable.objective;
+  config.train.parameters = spec.trainable.parameters;
   config.train.from_scratch = spec.from_scratch;
   if (const auto* budget = std::get_if<StepBudget>(&spec.budget))
     config.train.steps = budget->steps;

@@ -83,7 +83,7 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
   constant.workspace = cpu ? 152 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
   if (cpu && ranks > 1)
-    constant.workspace += kFp32 * std::max(table, trained_.block);  // Gloo reduces a copy.
+    constant.workspace += kFp32 * std::max(head_trains_ || merges_ ? table : 0, trained_.block);  // Gloo reduces a copy.
   const int64_t widened =
       cpu && item < kFp32 ? 2 : 0;  // The CPU copies a weight gradient's operands.
 
@@ -99,8 +99,12 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t repeated = repeats && keys < queries ? 2 * queries : 0;
   const int64_t kept = 2 * stream + qkv + queries + 2 * mlp +
                        (model_.qk_norm ? queries + keys : 0) + repeated +
+ (amplifies_ ? 3 * keys : 0) +
                        tokens * model_.heads * kFp32;
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
+
+  // The teacher's last hidden states, and its head, are held until the pass ends.
+  if (distills_) constant.workspace += stream + (resident ? 0 : item * table);
 
   // The peak comes in the head, in the last block's backward while the head's gradient is being
   // reduced, or in an evaluation.
@@ -112,14 +116,15 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t logits = ceil_div(tokens, chunks) * model_.vocab_size * item;
   MemoryEstimate head = constant;
   head.weights += resident ? 0 : item * (table + whole_.block);
-  head.gradients += whole_gradient(table);
-  head.workspace += 4 * stream + logits + widened * (stream + logits);
+  const int64_t trained_table = head_trains_ ? table : 0;
+  head.gradients += whole_gradient(trained_table);
+  head.workspace += 4 * stream + (distills_ ? 2 : 1) * logits + (head_trains_ ? widened * (stream + logits) : 0);
 
   MemoryEstimate block = constant;
-  block.weights += item * (resident ? frozen_.block : 2 * whole_.block);
+  block.weights += item * (resident ? (merges_ ? frozen_.block : 0) : 2 * std::max(whole_.block, (trained_.block == whole_.block ? 0 : frozen_.block) + trained_.block));
   block.gradients +=
       whole_gradient(trained_.block) +
-      (model_.tied_embeddings ? whole_gradient(table) + reducing(trained_.block) : reducing(table));
+      (model_.tied_embeddings ? whole_gradient(trained_table) + reducing(trained_.block) : reducing(std::max(trained_table, trained_.block)));
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
@@ -163,11 +168,12 @@ int64_t Planner::bytes_sent_per_step(const MemoryPlan& plan) const {
 double Planner::flops_per_token() const {
   const int64_t table = model_.vocab_size * model_.hidden_size;
   const int64_t multiplied = model_.blocks * whole_.block + table;
-  const int64_t learnt =
-      model_.blocks * trained_.block + (frozen_.all == 0 || model_.tied_embeddings ? table : 0);
-  return 4 * double(multiplied) + 2 * double(learnt) +
-         6 * double(model_.blocks * model_.heads * model_.head_dim) * double(length_) /
-             double(groups_);
+  const int64_t learnt = model_.blocks * trained_.block + (head_trains_ ? table : 0);
+  const double attention = 2 * double(model_.blocks * model_.heads * model_.head_dim * length_);
+  const double teacher = distills_ ? 2 * double(multiplied) + attention : 0;
+  // The piece between documents is up to half of a causal triangle.
+  return 4 * double(multiplied) + 2 * double(learnt) + teacher +
+         (amplifies_ ? 4.5 : 3) * attention / double(groups_);
 }
 
 double Planner::seconds_per_step(const MemoryPlan& plan) const {

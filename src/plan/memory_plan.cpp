@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "endprompt/base/text.h"
-#include "endprompt/hf/lora.h"
 
 namespace endprompt {
 namespace {
@@ -20,7 +19,7 @@ std::vector<T> options(const Auto<T>& fixed, const std::vector<T>& all) {
 }  // namespace
 
 Planner::Planner(const RunSpec& spec, const Hardware& hardware)
-    : Planner(spec, hardware, hf::training_layout(hf::layout_of(spec.extended), spec.lora)) {}
+    : Planner(spec, hardware, hf::training_layout(spec.extended, spec.trainable)) {}
 
 Planner::Planner(const RunSpec& spec, const Hardware& hardware, const hf::TrainingLayout& layout)
     : model_(spec.extended),
@@ -28,6 +27,10 @@ Planner::Planner(const RunSpec& spec, const Hardware& hardware, const hf::Traini
       batch_size_(spec.optimizer.batch_size),
       hardware_(hardware),
       groups_(spec.data.positions.attention_groups),
+      distills_(spec.distills()),
+      merges_(spec.trainable.lora.rank > 0),
+      amplifies_(spec.data.positions.method == Method::kInterleaved && spec.data.positions.interleaved.amplify),
+      head_trains_(layout.trains_whole(model_.tied_embeddings ? 0 : model_.blocks + 1)),
       whole_(layout.model),
       trained_(layout.trained),
       frozen_(layout.frozen) {}

@@ -43,7 +43,7 @@ RopeRule rope_rule_of(const Config& config, const hf::Architecture& base) {
   // A new model at its own length has nothing to stretch.
   if (config.train.from_scratch && same_window && !context.factor) return RopeRule::kNone;
   const RopeRule own = hf::rule_of(base.rope);
-  return own != RopeRule::kNone ? own : RopeRule::kLinear;
+  return own != RopeRule::kNone ? own : RopeRule::kBanded;
 }
 
 /// The stretch that makes the base window reach the target.
@@ -56,17 +56,37 @@ double automatic_factor(const hf::Architecture& base, RopeRule rule, int64_t tar
         target, base.window);
   }
   const double ratio = double(target) / double(base.window);
-  // Servers take a yarn model's window to be its factor times the original, so that must be exact.
-  const bool exact = hf::rule_of(base.rope) != RopeRule::kNone || rule == RopeRule::kYarn;
-  return exact ? ratio : std::ceil(ratio);
+  // The paper rounds up. Servers take a yarn model's window to be its factor times the original.
+  const bool rounded = hf::rule_of(base.rope) == RopeRule::kNone &&
+                       (rule == RopeRule::kLinear || rule == RopeRule::kNtk || rule == RopeRule::kLlama3);
+  return rounded ? std::ceil(ratio) : ratio;
 }
 
 hf::Stretch stretch_of(const Config& config, const hf::Architecture& base) {
   const Config::Context& context = config.context;
   const RopeRule rule = rope_rule_of(config, base);
-  return {rule,
-          context.factor ? *context.factor : automatic_factor(base, rule, context.target_length),
-          context.rope_theta.value_or(base.rope.theta)};
+  hf::Stretch stretch{
+      rule, context.factor ? *context.factor : automatic_factor(base, rule, context.target_length),
+      context.rope_theta.value_or(base.rope.theta)};
+  const Config::Banded& given = context.banded;
+  if (!stretch.banded()) {
+    if (!given.any()) return stretch;
+    throw InputError("context.banded: has no effect unless context.rope is banded or calibrated");
+  }
+  const hf::Bands usual = hf::default_bands(base.rope, base.window, stretch.factor);
+  stretch.bands = {given.headroom.value_or(usual.headroom), given.low.value_or(usual.low),
+                   given.high.value_or(usual.high), given.gain.value_or(usual.gain)};
+  if (stretch.bands.high <= stretch.bands.low) {
+    throw InputError("context.banded.high: must be above low, {:g}, found {:g}", stretch.bands.low,
+                     stretch.bands.high);
+  }
+  return stretch;
+}
+
+Budget budget_of(const Config::Train& train) {
+  if (train.steps) return StepBudget{*train.steps};
+  if (train.tokens) return TokenBudget{*train.tokens};
+  return EpochBudget{train.epochs.value_or(1)};
 }
 
 hf::Architecture extended_from(const hf::Architecture& base, int64_t target,
@@ -78,13 +98,14 @@ hf::Architecture extended_from(const hf::Architecture& base, int64_t target,
   return extended;
 }
 
-Budget budget_of(const Config::Train& train) {
-  if (train.steps) return StepBudget{*train.steps};
-  if (train.tokens) return TokenBudget{*train.tokens};
-  return EpochBudget{train.epochs.value_or(1)};
-}
-
 }  // namespace
+
+RunSpec with_bands(RunSpec spec, const hf::Bands& bands) {
+  spec.stretch.bands = bands;
+  spec.extended = extended_from(spec.base, spec.extended.window, spec.stretch);
+  spec.awaits_calibration = false;
+  return spec;
+}
 
 RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
                     const std::optional<RunRecord>& stored, const fs::path& default_cache) {
@@ -100,8 +121,9 @@ RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
           .base = base,
           .stretch = stretch,
           .extended = extended_from(base, config.context.target_length, stretch),
-          .from_scratch = config.train.from_scratch,
-          .lora = config.lora,
+          .awaits_calibration = stretch.rule == RopeRule::kCalibrated && !config.context.banded.all(),
+.from_scratch = config.train.from_scratch,
+          .trainable = hf::Trainable::of(config),
           .data = {config.seed, corpus, config.data.weights.value_or(std::vector<double>()), length,
                    config.context},
           .optimizer = config.train,

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "endprompt/hf/lora.h"
+#include "endprompt/hf/training_layout.h"
 #include "endprompt/hf/weights.h"
 #include "endprompt/store/run_folder.h"
 
@@ -37,11 +38,12 @@ std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
 }
 
 std::unique_ptr<hf::TensorSource> model_weights(const Checkpoint& checkpoint) {
-  const Config::Lora lora = record_from_json(checkpoint.run(), checkpoint.folder()).config.lora;
-  if (lora.rank == 0) return checkpoint.open(StatePart::kWeights);
+  const auto trainable =
+      hf::Trainable::of(record_from_json(checkpoint.run(), checkpoint.folder()).config);
+  if (trainable.all_weights()) return checkpoint.open(StatePart::kWeights);
   return std::make_unique<hf::MergedAdapters>(
       checkpoint.open(StatePart::kFrozen), checkpoint.open(StatePart::kWeights),
-      hf::layout_of(hf::read_architecture(checkpoint.model_folder())), lora);
+      hf::training_layout(hf::read_architecture(checkpoint.model_folder()), trainable));
 }
 
 Tokenizer load_tokenizer(const std::string& name) {

@@ -5,14 +5,16 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
 
+#include "endprompt/ops/buffers.h"
+
 namespace endprompt {
 
 GradientAccumulator::GradientAccumulator(const RunSpec& spec, const MemoryPlan& plan,
-                                         Objective objective, TrainingState& state)
+                                         MakeLoss make_loss, TrainingState& state)
     : seed_(spec.seed()),
       plan_(plan),
       shape_{spec.data.sequence_length, spec.data.positions.attention_groups},
-      objective_(std::move(objective)),
+      make_loss_(std::move(make_loss)),
       state_(state),
       group_(state.group()),
       decoder_(spec.extended, group_.device()) {}
@@ -42,14 +44,15 @@ at::Tensor GradientAccumulator::accumulate(std::span<const Sample> batch, int64_
   return over_micro_batches(batch, shape, [&](const Batch& inputs, const BackpropOptions& options, int64_t pass, bool last) {
     state_.gradients().begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || last,
                                   Random(Purpose::kRounding, {seed_, step, pass}));
-    return backpropagate(decoder_, state_, state_, inputs, objective_(inputs, group_.device()),
+    return backpropagate(decoder_, state_, state_, inputs, make_loss_(inputs, group_.device()),
                          options);
   });
 }
 
 double GradientAccumulator::loss_on(std::span<const Sample> samples) {
   const auto forward = [&](const Batch& inputs, const BackpropOptions& options, int64_t /*pass*/, bool /*last*/) {
-    return loss_of(decoder_, state_, inputs, objective_(inputs, group_.device()), options);
+    const ops::Loss loss = make_loss_(inputs, group_.device());
+    return loss_of(head_input(decoder_, state_, inputs, options), loss, options.head_chunk_rows);
   };
   const at::Tensor loss = over_micro_batches(samples, shape_, forward).view({1});
   group_.sum(loss);
@@ -71,7 +74,7 @@ void GradientAccumulator::check_overlap(const Sample& sample) {
     accumulate(batch, /*step=*/0, shape);
     std::vector<at::Tensor> squares;
     for (int64_t unit = 0; unit < state_.units(); ++unit) {
-      for (const at::Tensor& slice : state_.gradients().shard(unit).chunk(kSlices))
+      for (const at::Tensor& slice : state_.gradients().shard(unit).tensor_split(kSlices))
         squares.push_back(ops::sum_of_squares(slice));
       state_.gradients().shard(unit).zero_();
     }

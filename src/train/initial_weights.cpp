@@ -9,6 +9,7 @@
 
 #include "endprompt/base/text.h"
 #include "endprompt/hf/lora.h"
+#include "endprompt/hf/query_gain.h"
 #include "endprompt/hf/random_weights.h"
 
 namespace endprompt {
@@ -87,7 +88,8 @@ std::unique_ptr<hf::TensorSource> base_weights(const RunSpec& spec, const Stored
 
 void load_initial_weights(TrainingState& state, const RunSpec& spec, const hf::TensorSource& base,
                           std::span<const Tokens> end_prompts) {
-  const MeanForUntrainedRows weights(base, spec.extended, end_prompts);
+  const hf::WithQueryGain sharpened(base, spec.base, spec.stretch.bands.gain);
+  const MeanForUntrainedRows weights(sharpened, spec.extended, end_prompts);
   if (!weights.replaced().empty()) {
     spdlog::info("end-prompt tokens with untrained embeddings start from the mean embedding: {}",
                  join(weights.replaced(), ", "));

@@ -4,7 +4,9 @@
 
 #include "endprompt/base/parallel.h"
 #include "endprompt/data/corpus_files.h"
+#include "endprompt/eval/calibration.h"
 #include "endprompt/eval/probe_text.h"
+#include "endprompt/infer/loaded_model.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/plan/open_dataset.h"
 #include "endprompt/plan/stored_run.h"
@@ -64,6 +66,22 @@ std::optional<RunRecord> claim_folder(Job& job, const fs::path& root,
   return record_from_json(Json::parse(stored), RunPaths{root}.record());
 }
 
+/// Rank 0 searches, on the text that the run begins with.
+hf::Bands shared_calibration(const RunSpec& spec, const Config::Banded& given, Job& job,
+                             const infer::Placement& place, const StoredModel& base,
+                             const Dataset& dataset) {
+  place.require_room(spec.extended.window, "context.rope: calibrated");
+  const Json found = Json::parse(job.broadcast([&] {
+    const AllCores all_cores;
+    const infer::LoadedModel model(*base_weights(spec, base), place);
+    const Tokens text = dataset.sources().front().corpus.read({0, eval::calibration_tokens(spec)});
+    const auto [headroom, low, high, gain] =
+        eval::calibrate(spec, given, model.engine, base.tokenizer(), text);
+    return Json{headroom, low, high, gain}.dump();
+  }));
+  return {found[0], found[1], found[2], found[3]};
+}
+
 void require_agreement(Job& job, const RunRecord& record) {
   RunRecord shared = record;
   shared.config.model = shared.config.output = "";
@@ -96,12 +114,14 @@ Setup set_up(const Config& wanted, Job& job) {
   find_corpus_files(wanted.data.files);  // A wrong path is refused before a model is downloaded.
 
   const StoredModel base = leader_first(job, [&] { return StoredModel(wanted.model); });
-  const RunSpec spec = resolve_run(wanted, base.architecture(), stored, default_cache_folder());
+  RunSpec spec = resolve_run(wanted, base.architecture(), stored, default_cache_folder());
   const Execution execution = plan_execution(spec, wanted, hardware, stored);
   if (stored) log_overruled_defaults(wanted, *stored);
 
   auto weights = leader_first(job, [&] { return base_weights(spec, base); });
   Dataset dataset = leader_first(job, [&] { return open_dataset(spec, base.tokenizer()); });
+  if (spec.awaits_calibration)
+    spec = with_bands(spec, shared_calibration(spec, wanted.context.banded, job, {spec.base, device, {}}, base, dataset));
   const hf::ModelFolder files = base.folder();
   const RunRecord record{.config = resolved_config(spec, execution),
                          .model_revision = files.revision,

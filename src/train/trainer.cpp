@@ -8,7 +8,6 @@
 
 #include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
-#include "endprompt/hf/lora.h"
 #include "endprompt/ops/device.h"
 #include "endprompt/ops/self_check.h"
 #include "endprompt/train/accumulation.h"
@@ -31,9 +30,10 @@ class Trainer {
         runtime_(setup.execution.runtime),
         group_(group),
         job_(group.job()),
-        state_(hf::training_layout(hf::layout_of(spec_.extended), spec_.lora),
+        state_(hf::training_layout(spec_.extended, spec_.trainable),
                setup.execution.memory, group),
-        accumulator_(spec_, setup.execution.memory, next_token_loss, state_),
+        base_(spec_.base, setup.device, 1 / spec_.stretch.bands.gain),
+        accumulator_(spec_, setup.execution.memory, objective(), state_),
         held_out_(setup.dataset.held_out(spec_.probes.held_out_samples)),
         progress_(setup.start),
         saved_step_(setup.start.step) {}
@@ -54,6 +54,13 @@ class Trainer {
   }
 
  private:
+  MakeLoss objective() {
+    if (!spec_.distills()) return next_token_loss;
+    return [this](const Batch& batch, c10::Device /*device*/) {
+      return distillation_loss({base_, state_.frozen(), setup_.dataset.settings().bos}, batch);
+    };
+  }
+
   void limit_steps() { job_.limit_stalls(runtime_.timeout_seconds, "train.timeout_seconds"); }
   void limit_io() {
     job_.limit_stalls(spec_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
@@ -75,7 +82,7 @@ class Trainer {
   Outcome loop() {
     const int64_t last_step = setup_.schedule.steps();
     const int64_t every = spec_.checkpoint.every_steps;
-    if (progress_.step == 0) evaluate(spec_.base);
+    if (progress_.step == 0) evaluate(base_);
     Reporter reporter(last_step, setup_.execution.costs.flops_per_token);
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
@@ -99,13 +106,13 @@ class Trainer {
       if (stop && !last) return Outcome::kStopped;
       if (const int64_t period = spec_.probes.every_steps;
           period > 0 && progress_.step % period == 0 && !last) {
-        evaluate(spec_.extended);
+        evaluate({spec_.extended, setup_.device});
       }
     }
-    evaluate(spec_.extended);
+    evaluate({spec_.extended, setup_.device});
     if (const fs::path before = paths_.evaluation(0) += ".json";
         setup_.probe && job_.leads() && fs::exists(before)) {
-      eval::compare_reports(before, paths_.evaluation(last_step) += ".json");
+      eval::compare_reports(before, paths_.evaluation(last_step) += ".json", spec_.base.window);
     }
     return Outcome::kFinished;
   }
@@ -153,10 +160,8 @@ class Trainer {
     return highest[1] != 0;
   }
 
-  /// `model` gives the RoPE: before training, the base model is measured with its own.
-  void evaluate(const hf::Architecture& model) {
+  void evaluate(const Decoder& decoder) {
     if (!setup_.probe) return;
-    const Decoder decoder(model, setup_.device);
     const infer::Engine engine(decoder, state_, ops::dtype_of(setup_.execution.memory.precision));
     const eval::Report report =
         eval::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
@@ -165,7 +170,7 @@ class Trainer {
     eval::save(report, paths_.evaluation(progress_.step));
     spdlog::info("eval at step {}: short-context loss {:.4f}, retrieval at {} tokens {:.0f}%",
                  progress_.step, report.short_loss.value_or(NAN), report.retrieval.back().length,
-                 100 * report.retrieval.back().mean());
+                 100 * report.retrieval.back().accuracy);
   }
 
   void save() {
@@ -188,6 +193,7 @@ class Trainer {
   distributed::Group& group_;
   distributed::Job& job_;
   TrainingState state_;
+  Decoder base_;  // With it, the weights that a run starts from are the base model again.
   GradientAccumulator accumulator_;
   std::vector<Sample> held_out_;
   Progress progress_;

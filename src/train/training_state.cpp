@@ -97,13 +97,13 @@ Checksums TrainingState::save(StatePart part, const fs::path& folder) const {
 }
 
 UnitWeights TrainingState::weights(int64_t unit) {
-  if (layout_.frozen[unit].empty()) return {trained_.gather(unit)};
+  if (layout_.trains_whole(unit)) return {trained_.gather(unit)};
   const at::Tensor frozen = frozen_.gather(unit);
   return merge_unit(layout_, unit, frozen, trained_.gather(unit));
 }
 
 void TrainingState::prefetch(int64_t unit) {
-  if (!layout_.frozen[unit].empty()) frozen_.prefetch(unit);
+  if (!layout_.trains_whole(unit)) frozen_.prefetch(unit);
   trained_.prefetch(unit);
 }
 

@@ -31,10 +31,12 @@ def test_losses_equal_transformers_even_past_the_window(tiny_model, tmp_path):
         assert span["loss"] == pytest.approx(expected, rel=1e-5)
 
 
-def test_a_real_model_finds_the_needles_and_a_random_one_does_not(smollm2, tiny_model):
-    flags = ["--lengths", "256", "--depths", 3, "--samples", 2]
+def test_a_real_model_finds_the_facts_and_a_random_one_does_not(smollm2, tiny_model):
+    flags = ["--lengths", "700", "--depths", 3, "--samples", 1]
     (real,), (guessing,) = (evaluate(model, *flags)["retrieval"] for model in (smollm2, tiny_model))
-    assert real["accuracy"] >= 5 / 6
+    assert real["questions"] == 16
+    assert real["accuracy"] >= 0.75
+    assert 0 < real["standard_error"] < 0.125
     assert guessing["by_depth"] == [0, 0, 0]
 
 
@@ -77,6 +79,13 @@ def test_training_measures_the_base_with_its_own_rope_and_is_not_disturbed(check
     plain = checked.beside("plain", eval__enabled=False)
     plain.train()
     assert_identical(checked, plain)
+
+
+def test_the_base_is_measured_without_the_gain_that_its_weights_were_given(checked, corpus):
+    checked.train(context__rope="banded", eval__files=corpus, train__steps=1)
+    flags = ["--data", corpus, "--lengths", "128,1100", "--depths", 2, "--samples", 2]
+    expected = evaluate(checked.settings["model"], *flags)["short_loss"]
+    assert report_of(checked, 0)["short_loss"] == pytest.approx(expected, rel=1e-6)
 
 
 def test_sharded_ranks_measure_what_one_does(checked):

@@ -32,7 +32,7 @@ def test_transformers_4_gives_our_logits(run, tmp_path):
     exports = []
     for family, rope in (
         ("llama", "linear"),
-        ("llama", "llama3"),
+        ("llama", "banded"),
         ("mistral", "ntk"),
         ("qwen2", "yarn"),
         ("qwen3", "linear"),

@@ -60,7 +60,7 @@ TEST_F(Backprop, FollowsTheLossThatItIsGiven) {
   for (const auto& [name, gradient] : gradients_of(decoder_.layout(), negated))
     EXPECT_TRUE(gradient.equal(usual.at(name).neg())) << name;
   const auto loss = [&](const ops::Loss& each) {
-    return loss_of(decoder_, parameters_, batch_, each, {}).item<double>();
+    return loss_of(head_input(decoder_, parameters_, batch_), each, 3).item<double>();
   };
   EXPECT_GT(loss(next_token_), 0);
   EXPECT_EQ(loss(negated), -loss(next_token_));

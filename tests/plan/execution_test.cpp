@@ -26,6 +26,7 @@ TEST(Execution, EveryKeyComesThroughBothStages) {
                                        "context.rope_theta=1e7",
                                        "context.method=pose",
                                        "lora.rank=4",
+"context.interleaved.plain=0.5",
                                        "train.tokens=99",
                                        "train.from_scratch=true",
                                        "train.precision=fp8",

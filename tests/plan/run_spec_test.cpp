@@ -13,7 +13,10 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
   const RunSpec spec = spec_of(config_with());
   EXPECT_EQ(spec.data.sequence_length, 8192);
   EXPECT_EQ(spec.extended.window, 65536);
-  EXPECT_EQ(spec.extended.rope, (hf::Rope{.theta = 5e5, .scaling = Scaling::kLinear, .factor = 8}));
+  const hf::Rope& rope = spec.extended.rope;
+  EXPECT_EQ(std::tuple(rope.scaling, rope.factor, rope.original_window, rope.low_freq_factor, rope.high_freq_factor),
+            std::tuple(Scaling::kLlama3, 16, 8192, 4, 64));
+  EXPECT_NEAR(rope.query_gain.value_or(0), 1.459, 1e-3);
   EXPECT_EQ(spec.base.rope, kLlama3.rope);
   EXPECT_EQ(spec.data.corpus.cache_folder, "cache");
   EXPECT_FALSE(spec.data.corpus.waves);
@@ -25,7 +28,8 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
 
 TEST(RunSpec, RoundsTheFactorUpUnlessServersNeedItExact) {
   const Config config = config_with({"context.target_length=20k"});
-  EXPECT_EQ(spec_of(config).extended.rope.factor, 3);
+  EXPECT_EQ(spec_of(config).extended.rope.factor, 2 * 2.5);
+  EXPECT_EQ(spec_of(config_with({"context.target_length=20k", "context.rope=linear"})).extended.rope.factor, 3);
   EXPECT_EQ(
       spec_of(config_with({"context.target_length=20k", "context.rope=yarn"})).extended.rope.factor,
       2.5);
@@ -34,13 +38,21 @@ TEST(RunSpec, RoundsTheFactorUpUnlessServersNeedItExact) {
   EXPECT_EQ(spec_of(config, {}, scaled).extended.rope.factor, 5);
 }
 
+TEST(RunSpec, AScaledBaseKeepsItsTypeAndGetsNoGain) {
+  hf::Architecture scaled = kLlama3;
+  scaled.rope = {5e5, Scaling::kLlama3, 8, 1024};
+  const RunSpec spec = spec_of(config_with(), {}, scaled);
+  EXPECT_EQ(spec.extended.rope, (hf::Rope{5e5, Scaling::kLlama3, 64, 1024}));
+  EXPECT_EQ(spec.stretch.bands.gain, 1);
+}
+
 TEST(RunSpec, RefusesAFactorThatIsMissingOrIdle) {
   EXPECT_THAT([] { spec_of(config_with({"context.target_length=8k"})); },
               Refuses("context.factor"));
   EXPECT_THAT([] { spec_of(config_with({"context.rope=none", "context.factor=2"})); },
               Refuses("no effect"));
   EXPECT_EQ(
-      spec_of(config_with({"context.target_length=8k", "context.factor=2"})).extended.rope.factor,
+      spec_of(config_with({"context.target_length=8k", "context.factor=2"})).stretch.factor,
       2);
 }
 

@@ -1,5 +1,6 @@
 """transformers, as the outside oracle."""
 
+import math
 import subprocess
 from itertools import pairwise
 
@@ -33,6 +34,41 @@ def logits_and_loss(model, samples, mask=None):
 def load_stretched(folder, factor):
     rope = {"rope_type": "linear", "factor": float(factor), "rope_theta": 1e4}
     return load(folder, rope_parameters=rope)
+
+
+def load_banded(folder, factor, window, headroom=2, low=4, high=64, gain=None):
+    """The gain is transformers' own scale of the logits, so no weight changes."""
+    rope = {"rope_type": "llama3", "factor": float(headroom * factor), "rope_theta": 1e4}
+    rope |= {"low_freq_factor": float(low), "high_freq_factor": float(high)}
+    rope["original_max_position_embeddings"] = window
+    model = load(folder, rope_parameters=rope, max_position_embeddings=window * factor)
+    for block in model.model.layers:
+        block.self_attn.scaling *= gain or (0.1 * math.log(factor) + 1) ** 2
+    return model
+
+
+def distillation_loss(student, teacher, samples, bos, window=None):
+    """The teacher reads each document alone, at most `window` tokens at a time."""
+    total = 0
+    for sample in samples:
+        ids, positions = torch.tensor(sample["input_ids"]), torch.tensor(sample["position_ids"])
+        order = torch.arange(len(ids))
+        example = torch.bucketize(order, torch.tensor(sample.get("boundaries", [])), right=True)
+        document = torch.tensor(sample["documents"]) if "documents" in sample else example
+        bias = (document[:, None] != document) * math.log(sample.get("amplification", 1))
+        bias[:, 0] = 0
+        bias[(order[:, None] < order) | (example[:, None] != example)] = -math.inf
+        logits = student(ids[None], position_ids=positions[None], attention_mask=bias[None, None])
+        wanted = torch.empty_like(logits.logits[0])
+        for each in document.unique():
+            for rows in order[document == each].split(window or len(ids)):
+                text = ids[rows]
+                text[0] = bos if positions[rows[0]] > 0 else text[0]
+                wanted[rows] = teacher(text[None]).logits[0].detach()
+        p, q = wanted.log_softmax(-1), logits.logits[0].log_softmax(-1)
+        divergence = (p.exp() * (p - q)).sum(-1)
+        total += (divergence[:-1] * torch.tensor(sample["loss_weights"][1:])).sum()
+    return total / sum(sum(sample["loss_weights"]) for sample in samples)
 
 
 def train(model, samples, loss_of=None, decay=0.0, max_norm=1.0):

@@ -101,9 +101,11 @@ class Run:
 
     def arguments(self, **settings):
         merged = self.settings | {"output": self.folder} | settings
+        if merged.get("context__method") == "sft":  # The rest have the paper's RoPE.
+            merged = {"context__rope": "auto"} | merged
         pairs = [f"{key.replace('__', '.')}={value}" for key, value in merged.items()]
         overrides = [word for pair in pairs for word in ("--set", pair)]
-        return ["--config", ROOT / "configs/llama3_64k.json", "--set=context.rope=auto", *overrides]
+        return ["--config", ROOT / "configs/llama3_64k.json", *overrides]
 
     def train(self, *flags, status=0, prefix=(), **settings):
         arguments = self.arguments(**settings)

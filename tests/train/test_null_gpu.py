@@ -25,6 +25,7 @@ from support.runs import (
 
 PROGRAM = BINARY.with_name("endprompt_null_gpu")
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="this build has no CUDA")
+DISTILL = {"context__method": "interleaved", "train__objective": "distill"}
 
 
 class Node:
@@ -97,6 +98,9 @@ def run(run, model, node):
         (90, 3, {"lora__rank": 8, "eval__enabled": "auto", "eval__depths": 1, "eval__samples": 1}),
         (80, 3, {"context__method": "sft"}),
         (90, 1, {"context__method": "sft"}),
+        (90, 1, {"train__offload": True, "train__precision": "fp8", "train__micro_batch_size": 1}),
+        (80, 1, DISTILL | {"context__rope": "calibrated"}),
+        (80, 3, DISTILL | {"train__parameters": "attention", "train__sharding": "parameters"}),
     ],
 )
 def test_train_resume_and_export(capability, gpus, settings, run, node, tmp_path):
@@ -130,6 +134,8 @@ def test_train_resume_and_export(capability, gpus, settings, run, node, tmp_path
     assert [name for name in ("fmha_cutlass", "flash_bwd", "cudnn") if name in kernels] == [
         expected
     ]
+    assert ("KlDivergence" in kernels) == ("train__objective" in settings)
+    assert bool(details(events[0], "register")) or "train__offload" not in settings
     assert ("Quantize" in kernels) == (settings.get("train__precision") == "fp8")
 
 
@@ -148,6 +154,13 @@ def test_generate_and_eval(capability, precision, model, corpus, node):
     exam = ["--data", corpus, "--lengths", "256,5000", "--depths", 2, "--samples", 1, "--json"]
     report = json.loads(run_endprompt("eval", *common, *exam, program=PROGRAM).stdout)
     assert [row["length"] for row in report["retrieval"]] == [256, 5000]
+
+
+def test_extend(model, corpus, node, tmp_path):
+    node.install(1, 90)
+    for name, data in (("given", ["--data", corpus]), ("written", [])):
+        flags = ["--target", "2x", "--samples", 1, "--rope", "banded", "--out", tmp_path / name]
+        assert "Drift" in run_endprompt("extend", model, *flags, *data, program=PROGRAM).stdout
 
 
 def test_what_the_gpus_cannot_do_is_refused(run, node):

@@ -20,7 +20,7 @@ def test_format_1_exports_and_resumes(tmp_path):
     longer = ["--config", "train.yaml", "--set", "train.steps=4"]
     run_endprompt("export", "run", "--out", "export", "--dtype", "fp32", cwd=folder)
     assert "resuming after step 2" in run_endprompt("train", *longer, cwd=folder).stderr
-    run_endprompt("train", *longer, "--set", "output=fresh", cwd=folder)
+    run_endprompt("train", *longer, "--set=output=fresh", "--set=context.rope=linear", cwd=folder)
 
     resumed, fresh = (
         [line["loss"] for line in read_lines((folder / name / "metrics.jsonl").read_text())]

@@ -18,9 +18,11 @@ enum class Purpose : uint8_t {
   kOrder = 1,
   kPlan = 2,
   kRounding = 3,
-  kNeedle = 4,
+  kExam = 4,
   kFiles = 5,
-  kWeights = 6
+  kWeights = 6,
+  kCalibration = 7,
+  kSampling = 8
 };
 
 /// A random stream that is a pure function of its key, and the same on every platform, which the

@@ -57,18 +57,32 @@ struct GenerateOptions : InferenceOptions {
 
 void generate(const GenerateOptions& options);
 
-struct EvalOptions : InferenceOptions {
+/// What `eval` and `extend` measure on.
+struct ExamOptions : InferenceOptions {
   std::vector<std::string> data;
   std::string text_field = "text";
-  std::vector<std::string> lengths;
-  int64_t depths = 5;
   int64_t samples = 4;
   int64_t seed = 0;
-  std::string out;  ///< A folder for eval.json and eval.svg, if not empty.
   bool json = false;
 };
 
+struct EvalOptions : ExamOptions {
+  std::string baseline;  ///< A model to compare with, if not empty.
+  std::vector<std::string> lengths;
+  int64_t depths = 5;
+  std::string out;  ///< A folder for eval.json and eval.svg, if not empty.
+};
+
 void evaluate(const EvalOptions& options, std::ostream& out);
+
+struct ExtendOptions : ExamOptions {
+  std::string target;  ///< A length, or a multiple of the model's window.
+  std::string rope;    ///< As `context.rope`. By default it is calibrated, where the base allows.
+  std::string out;
+};
+
+/// Exports a model with a longer window and no training, and reports how well that works.
+void extend(const ExtendOptions& options, std::ostream& out);
 
 /// Lists versions and devices, and compares each fused operator with its reference. True if all is
 /// well.

@@ -14,7 +14,7 @@ namespace endprompt {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
 enum class Precision : uint8_t { kFp32, kBf16, kFp8 };
-enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta };
+enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta, kBanded, kCalibrated };
 enum class Method : uint8_t {
   kEndPrompt,
   kShort,
@@ -23,8 +23,11 @@ enum class Method : uint8_t {
   kPose,
   kEndPromptPose,
   kRecall,
-  kSft
+  kSft,
+  kInterleaved
 };
+enum class Objective : uint8_t { kNextToken, kDistill };
+enum class TrainedParameters : uint8_t { kAll, kAttention };
 enum class Anchor : uint8_t { kRandom, kEnd, kNext };
 enum class Schedule : uint8_t { kConstant, kCosine, kLinear };
 enum class Sharding : uint8_t { kGradients, kParameters };
@@ -77,6 +80,24 @@ struct Config {
     double pose{};
   };
 
+  struct Interleaved {
+    int64_t documents{};
+    int64_t cuts{};
+    int64_t repeats{};
+    bool amplify{};
+    double plain{};
+  };
+
+  struct Banded {
+    Auto<double> headroom;
+    Auto<double> low;
+    Auto<double> high;
+    Auto<double> gain;
+
+    bool any() const { return headroom || low || high || gain; }
+    bool all() const { return headroom && low && high && gain; }
+  };
+
   struct Positions {
     int64_t target_length{};
     Method method{};
@@ -85,12 +106,14 @@ struct Config {
     int64_t tail_length{};
     Recall recall;
     int64_t attention_groups{};
+    Interleaved interleaved;
   };
 
   struct Context : Positions {
     Auto<RopeRule> rope;
     Auto<double> factor;
     std::optional<double> rope_theta;
+    Banded banded;
   } context;
 
   struct Lora {
@@ -133,6 +156,8 @@ struct Config {
     std::optional<int64_t> tokens;
 
     bool from_scratch{};
+    Objective objective{};
+    TrainedParameters parameters{};
   } train;
 
   struct Probes {
@@ -178,6 +203,9 @@ Config config_from_json(const nlohmann::json& document, const std::string& origi
 
 /// Reads a length as the config does, so that 64k is 65536. `origin` names it in an error.
 int64_t parse_length(const std::string& text, const std::string& origin);
+
+/// The same, or a multiple of `window`, as 4x.
+int64_t parse_target(const std::string& text, int64_t window, const std::string& origin);
 
 /// A Markdown table of every key with its default and help.
 std::string config_reference();

@@ -19,6 +19,10 @@ struct Sample {
   std::vector<double> loss_weights;
   /// Where further examples begin, which do not attend to those before them.
   std::vector<int64_t> boundaries;
+  /// Under `interleaved`, each token's document.
+  std::vector<int64_t> documents;
+  /// In training, how many times over a token of another document counts in attention.
+  double amplification = 1;
 };
 
 /// All that a position plan may depend on, beyond its text and its random stream.
@@ -32,8 +36,11 @@ struct PlanSettings {
   std::optional<TokenId> eos;
   int64_t tail_length = 0;
   Config::Recall recall;
+  Config::Interleaved interleaved = {};
 
   bool uses_end_prompt() const;
+  /// How many windows a sample is put together from.
+  int64_t windows() const { return method == Method::kInterleaved ? interleaved.documents : 1; }
   /// How far past its window a plan may read.
   int64_t lookahead() const;
 };
@@ -45,7 +52,7 @@ Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_
 PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size);
 
-/// Turns a window of N tokens of the stream, and any lookahead, into a sample of N tokens, or of
+/// Turns a window of N tokens of the stream and any lookahead, or several windows in a row, into a sample of N tokens, or of
 /// fewer if the window is padded. It is a pure function, so that resuming, the rank count and the
 /// micro-batch size cannot change what is trained on.
 Sample plan_sample(const PlanSettings& settings, std::span<const TokenId> window, Random random);

@@ -18,13 +18,16 @@ struct Report {
   };
   struct Retrieval {
     int64_t length;
-    std::vector<double> by_depth;  ///< The share of needles found, from the start to the end.
-    double answer_loss;            ///< Per token. It moves before the share does.
+    int64_t questions;
+    double accuracy;
+    std::vector<double> by_depth;  ///< Accuracy, from the start of the prompt to its end.
+    double answer_loss;            ///< Per token. It moves before the accuracy does.
 
-    double mean() const;
+    /// Of the accuracy, as if the questions were independent.
+    double standard_error() const;
   };
 
-  int64_t samples = 0;  ///< In each cell.
+  int64_t samples = 0;
   std::vector<double> depths;
   std::vector<Retrieval> retrieval;
 
@@ -33,6 +36,9 @@ struct Report {
   std::optional<double> short_loss;
   std::vector<PositionLoss> loss_by_position;
 };
+
+/// "8k", or "1100".
+std::string length_label(int64_t length);
 
 Json to_json(const Report& report);
 std::string to_table(const Report& report);
@@ -44,6 +50,6 @@ void save(const Report& report, const std::filesystem::path& stem);
 
 /// Logs the base model's short-context loss and retrieval at the target beside the trained model's,
 /// from two saved reports, and warns if training did damage.
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after);
+void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after, int64_t base_window);
 
 }  // namespace endprompt::eval

@@ -31,6 +31,9 @@ struct Architecture {
   int64_t qkv_width() const { return (heads + 2 * kv_heads) * head_dim; }
 };
 
+/// In the config.json of a YaRN export, it says that max_position_embeddings is the window.
+inline constexpr const char* kWindowIsExactKey = "endprompt_exact_window";
+
 /// Reads `folder`/config.json, and refuses anything that the decoder would not compute exactly.
 Architecture read_architecture(const std::filesystem::path& folder);
 

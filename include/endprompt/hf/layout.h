@@ -18,6 +18,8 @@ struct Slot {
   std::string name;
   std::vector<int64_t> shape;
   Range range;
+
+  friend bool operator==(const Slot&, const Slot&) = default;
 };
 
 /// Tensors that are used together and share one flat buffer, with no gaps. Q, K and V are adjacent,
@@ -33,6 +35,8 @@ struct Unit {
   int64_t matrix_size() const;
   /// The slot whose name ends in `suffix`, or null.
   const Slot* find(std::string_view suffix) const;
+
+  friend bool operator==(const Unit&, const Unit&) = default;
 };
 
 /// A model's units, in the order of the forward pass: the embedding, each block, and the head,
@@ -48,9 +52,11 @@ struct TrainingLayout {
   Layout model;
   /// What has gradients and optimizer state: some of the model's tensors, and any adapters.
   Layout trained;
-  /// The model's unit where `trained` is not that unit, and otherwise an empty one.
+  /// The model's unit as it was before training, or an empty one where nothing needs that.
   Layout frozen;
   double adapter_scale = 0;
+
+  bool trains_whole(int64_t unit) const { return trained[unit] == model[unit]; }
 };
 
 Layout layout_of(const Architecture& model);

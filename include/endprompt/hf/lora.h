@@ -18,9 +18,6 @@ inline constexpr std::string_view kLoraB = "lora_B.weight";
 std::string lora_a_of(std::string_view matrix);
 std::string lora_b_of(std::string_view matrix);
 
-/// For a rank of 0, everything trains.
-TrainingLayout training_layout(const Layout& model, const Config::Lora& lora);
-
 /// A model's weights, and adapters that do not change it yet: A is random, and B is zero.
 class FreshAdapters : public TensorSource {
  public:
@@ -38,7 +35,7 @@ class FreshAdapters : public TensorSource {
 class MergedAdapters : public TensorSource {
  public:
   MergedAdapters(std::unique_ptr<TensorSource> frozen, std::unique_ptr<TensorSource> trained,
-                 const Layout& model, const Config::Lora& lora);
+                 const TrainingLayout& layout);
 
   void read(const std::string& name, int64_t first, std::span<float> out) const override;
 
@@ -46,7 +43,7 @@ class MergedAdapters : public TensorSource {
   std::unique_ptr<TensorSource> frozen_;
   std::unique_ptr<TensorSource> trained_;
   std::map<std::string, Slot> slots_;  // The trained ones.
-  Config::Lora lora_;
+  float scale_;
 };
 
 }  // namespace endprompt::hf

@@ -28,6 +28,10 @@ struct Rope {
   bool truncate = true;
   std::optional<double> attention_factor;
 
+  /// Only a banded RoPE has it: what attention's logits have been multiplied by, over all
+  /// extensions. It is already in the weights, so nobody who serves the model need know.
+  std::optional<double> query_gain;
+
   /// What cosines and sines are multiplied by.
   double gain() const;
 
@@ -46,11 +50,30 @@ std::string describe(const Rope& rope);
 /// The rule under which a scaled RoPE keeps its own type, or kNone for one that is not scaled.
 RopeRule rule_of(const Rope& rope);
 
+/// Banded RoPE's four numbers; see `context.banded`.
+struct Bands {
+  double headroom = 1;
+  double low = 1;
+  double high = 4;
+  double gain = 1;
+
+  friend bool operator==(const Bands&, const Bands&) = default;
+};
+
+/// What `banded` means for a stretch by `factor`.
+Bands default_bands(const Rope& base, int64_t base_window, double factor);
+
+/// "headroom 2, bands 4 to 64, gain 1.3".
+std::string describe(const Bands& bands);
+
 /// How a base model's RoPE is changed.
 struct Stretch {
   RopeRule rule = RopeRule::kNone;
   double factor = 1;
   double theta = 0;  ///< The base's own, but for kTheta.
+  Bands bands = {};  ///< Only `banded()` rules use them; under the others the gain is 1.
+
+  bool banded() const { return rule == RopeRule::kBanded || rule == RopeRule::kCalibrated; }
 };
 
 Rope extend_rope(const Rope& base, int64_t base_window, int64_t head_dim, int64_t target_length,

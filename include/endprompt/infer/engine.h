@@ -36,6 +36,11 @@ class Engine {
  public:
   Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype);
 
+  const Decoder& decoder() const { return decoder_; }
+  Parameters& parameters() const { return parameters_; }
+  /// The same weights under another decoder, which may differ in its RoPE.
+  Engine with(const Decoder& decoder) const { return {decoder, parameters_, options_.dtype().toScalarType()}; }
+
   KvCache new_cache(int64_t capacity) const {
     return {decoder_.architecture(), capacity, options_};
   }
@@ -45,8 +50,9 @@ class Engine {
   at::Tensor prefill(KvCache& cache, std::span<const TokenId> prompt) const;
   /// Adds one token to each sequence. Logits [sequences, vocabulary].
   at::Tensor decode(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
-  /// Of `tokens[first]` and those after it. `first` is at least 1.
-  Scores score(std::span<const TokenId> tokens, int64_t first) const;
+  /// Of `tokens[first]` and those after it. `first` is at least 1. `positions` has one for each
+  /// token; without it they count from 0.
+  Scores score(std::span<const TokenId> tokens, int64_t first, std::span<const int64_t> positions = {}) const;
 
  private:
   struct Output {
@@ -54,12 +60,12 @@ class Engine {
     Head head;
   };
 
-  /// `tokens` holds equally many for each cache.
-  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
+  /// `tokens` holds equally many for each cache. Without `positions`, they follow on from it.
+  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens, std::vector<int64_t> positions = {}) const;
   at::Tensor logits(const Output& output, Range rows) const;
   /// Calls `visit(range, output)` for each chunk of `tokens`.
   template <typename Visit>
-  void each_chunk(KvCache& cache, std::span<const TokenId> tokens, Visit visit) const;
+  void each_chunk(KvCache& cache, std::span<const TokenId> tokens, std::span<const int64_t> positions, Visit visit) const;
 
   const Decoder& decoder_;
   Parameters& parameters_;

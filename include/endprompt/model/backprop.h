@@ -18,8 +18,15 @@ struct BackpropOptions {
 at::Tensor backpropagate(const Decoder& decoder, Parameters& parameters, Gradients& gradients,
                          const Batch& batch, const ops::Loss& loss, const BackpropOptions& options);
 
-/// The same loss alone.
-at::Tensor loss_of(const Decoder& decoder, Parameters& parameters, const Batch& batch,
-                   const ops::Loss& loss, const BackpropOptions& options);
+/// What logits are made from: the last hidden states [tokens, hidden], and the output matrix.
+struct HeadInput {
+  at::Tensor hidden;
+  at::Tensor matrix;
+};
+
+/// The forward pass alone, and a loss that follows from it.
+HeadInput head_input(const Decoder& decoder, Parameters& parameters, const Batch& batch,
+                     const BackpropOptions& options = {});
+at::Tensor loss_of(const HeadInput& input, const ops::Loss& loss, int64_t chunk_rows);
 
 }  // namespace endprompt

@@ -49,7 +49,7 @@ class Block {
         const UnitWeights& weights);
 
   /// Whether `backward` writes each matrix that it has a gradient for in full.
-  bool overwrites_gradients() const { return !adapters_; }
+  bool overwrites_gradients() const { return !(trained_ && trained_->has_adapters()); }
 
   /// All of the forward pass but its last product, which recomputation can do without.
   Activations activate(const Residual& stream, const Pass& pass) const;
@@ -61,7 +61,7 @@ class Block {
 
  private:
   struct Views {
-    Views(const hf::Unit& unit, const at::Tensor& flat);
+    Views(const hf::Unit& unit, const UnitWeights& flat);
     at::Tensor attention_norm, qkv, qkv_bias, q_norm, k_norm, attention_out;
     at::Tensor mlp_norm, gate_up, down;
   };
@@ -88,7 +88,7 @@ class Block {
   const hf::Unit& unit_;
   int64_t index_;
   Views weights_;
-  std::optional<Adapters> adapters_;
+  std::optional<TrainedPart> trained_;
 };
 
 }  // namespace endprompt

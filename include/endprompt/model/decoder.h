@@ -22,7 +22,9 @@ class Decoder {
   static constexpr int64_t unit_of_block(int64_t block) { return block + 1; }
   int64_t head_unit() const { return unit_of_block(model_.blocks); }
 
-  Decoder(const hf::Architecture& model, c10::Device device);
+  /// `logit_gain` multiplies attention's logits: to try a query gain that the weights do not have,
+  /// or to undo one that they do.
+  Decoder(const hf::Architecture& model, c10::Device device, double logit_gain = 1);
 
   const hf::Architecture& architecture() const { return model_; }
   c10::Device device() const { return device_; }
@@ -38,6 +40,7 @@ class Decoder {
   Residual forward(Parameters& parameters, const at::Tensor& tokens, const Pass& pass,
                    const std::function<void(int64_t block, Activations)>& keep = {}) const;
 
+  at::Tensor final_norm(const Head& weights, const Residual& stream) const;
   /// [tokens, vocabulary], for a stream of as few tokens as the caller needs.
   at::Tensor logits(const Head& weights, const Residual& stream) const;
 

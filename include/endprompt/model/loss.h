@@ -3,17 +3,23 @@
 
 #pragma once
 
-#include "endprompt/data/batch.h"
-#include "endprompt/ops/buffers.h"
-#include "endprompt/ops/head_loss.h"
+#include "endprompt/model/backprop.h"
 
 namespace endprompt {
 
-using Objective = std::function<ops::Loss(const Batch& batch, c10::Device device)>;
+using MakeLoss = std::function<ops::Loss(const Batch& batch, c10::Device device)>;
 
-inline ops::Loss next_token_loss(const Batch& batch, c10::Device device) {
-  return ops::weighted_cross_entropy(ops::upload(batch.targets, device),
-                                     ops::upload(batch.weights, device));
-}
+ops::Loss next_token_loss(const Batch& batch, c10::Device device);
+
+/// The base model, under its own RoPE.
+struct Teacher {
+  const Decoder& decoder;
+  Parameters& parameters;
+  std::optional<TokenId> bos;
+};
+
+/// KL(teacher || model). The teacher reads the batch `close_up` now, and the loss keeps only its
+/// last hidden states and its head.
+ops::Loss distillation_loss(const Teacher& teacher, const Batch& batch);
 
 }  // namespace endprompt

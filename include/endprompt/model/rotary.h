@@ -8,7 +8,7 @@ namespace endprompt {
 /// Turns explicit position ids into RoPE angles.
 class Rotary {
  public:
-  Rotary(const hf::Rope& rope, int64_t head_dim, c10::Device device);
+  Rotary(const hf::Rope& rope, int64_t head_dim, c10::Device device, double logit_gain = 1);
 
   /// `positions` is int64 [tokens].
   ops::Rotation angles(const at::Tensor& positions) const;

@@ -35,6 +35,8 @@ struct Attended : AttentionOutput {
 };
 
 Attended attention(const Qkv& inputs, Mask mask = Mask::kCausal);
+/// The same, with a kernel that prepares nothing for each new shape.
+Attended any_length_attention(const Qkv& inputs, Mask mask);
 
 /// Attention of the same queries over two disjoint sets of keys, as if over both. With it, a
 /// pattern or a bias that no kernel takes can be put together from pieces.
@@ -53,6 +55,11 @@ struct Segments {
 
 /// Causal attention within `segments`: one set for all heads, or one for each half of them.
 Attended segmented_attention(const Qkv& inputs, std::span<const Segments> segments);
+
+/// Causal attention in which a key of another document than the query's counts `factor` times, as
+/// if ln(factor) were added to its logit. A sample's first token, the attention sink, counts once.
+/// `documents` has a number for each token of each sample.
+Attended amplified_attention(const Qkv& inputs, std::span<const int64_t> documents, double factor);
 
 /// Causal attention for inference, where nearly every call has a new length.
 at::Tensor cached_attention(const Qkv& inputs);

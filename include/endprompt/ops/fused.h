@@ -70,6 +70,10 @@ Fp8 quantize(const Tensor& x, const Tensor& amax, Fp8Layout layout);
 void cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& weights,
                    const Tensor& losses);
 
+/// The same for weight * KL(teacher || student), where `logits` are the student's.
+void kl_divergence(const Tensor& logits, const Tensor& teacher_logits, const Tensor& weights,
+                   const Tensor& losses);
+
 /// An fp64 scalar.
 Tensor sum_of_squares(const Tensor& flat);
 

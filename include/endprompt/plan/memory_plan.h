@@ -98,6 +98,10 @@ class Planner {
   int64_t batch_size_;
   Hardware hardware_;
   int64_t groups_;
+  bool distills_;
+  bool merges_;  ///< Adapters, into a copy of each block.
+  bool amplifies_;
+  bool head_trains_;
 
   /// Numbers of parameters.
   struct Sizes {

@@ -9,7 +9,7 @@
 
 #include "endprompt/config/config.h"
 #include "endprompt/data/dataset.h"
-#include "endprompt/hf/architecture.h"
+#include "endprompt/hf/training_layout.h"
 #include "endprompt/plan/schedule.h"
 #include "endprompt/store/run_record.h"
 
@@ -22,8 +22,10 @@ struct RunSpec {
   hf::Architecture base;
   hf::Stretch stretch;
   hf::Architecture extended;  ///< What is trained and exported.
+  /// Then the bands are where the search starts.
+  bool awaits_calibration = false;
   bool from_scratch = false;
-  Config::Lora lora;
+  hf::Trainable trainable;
   DatasetSpec data;
   Config::Optimizer optimizer;
   Budget budget;
@@ -32,6 +34,7 @@ struct RunSpec {
   Config::Checkpoint checkpoint;
 
   int64_t seed() const { return data.seed; }
+  bool distills() const { return trainable.objective == Objective::kDistill; }
   /// Then the schedule depends on the corpus's size.
   bool counts_epochs() const { return std::holds_alternative<EpochBudget>(budget); }
   StepSchedule schedule(int64_t samples_per_epoch, const Progress& start = {}) const {
@@ -44,7 +47,10 @@ struct RunSpec {
   }
 };
 
-/// A pure function. If `stored` is the run in the output folder, it is resumed or refused.
+/// The spec that calibration's result makes of one that awaits it.
+RunSpec with_bands(RunSpec spec, const hf::Bands& bands);
+
+/// A pure function.  If `stored` is the run in the output folder, it is resumed or refused.
 RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
                     const std::optional<RunRecord>& stored, const fs::path& default_cache);
 

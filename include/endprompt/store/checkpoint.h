@@ -21,7 +21,7 @@ inline constexpr int kFormatVersion = 1;
 /// Refuses a document from a later release than this.
 void require_known_format(const Json& document, const fs::path& file);
 
-/// Under LoRA, the first three hold only what is trained, and the fourth the rest of the model.
+/// The first three hold what is trained, and the fourth any units that are kept as they were.
 enum class StatePart : uint8_t { kWeights, kFirstMoment, kSecondMoment, kFrozen };
 
 /// How far a run has come.

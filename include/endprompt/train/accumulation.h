@@ -12,7 +12,7 @@ namespace endprompt {
 /// its own share.
 class GradientAccumulator {
  public:
-  GradientAccumulator(const RunSpec& spec, const MemoryPlan& plan, Objective objective,
+  GradientAccumulator(const RunSpec& spec, const MemoryPlan& plan, MakeLoss make_loss,
                       TrainingState& state);
 
   /// Adds to the state's gradient, and returns this rank's share of the loss, on the device.
@@ -37,7 +37,7 @@ class GradientAccumulator {
   int64_t seed_;
   MemoryPlan plan_;
   BatchShape shape_;
-  Objective objective_;
+  MakeLoss make_loss_;
   TrainingState& state_;
   distributed::Group& group_;
   Decoder decoder_;

@@ -12,7 +12,7 @@ namespace endprompt {
 /// The model's own weights, or random ones under `train.from_scratch`.
 std::unique_ptr<hf::TensorSource> base_weights(const RunSpec& spec, const StoredModel& model);
 
-/// Starts a run from `base`, with fresh adapters if it has any.
+/// Starts a run from `base`, with its query gain, and with fresh adapters if it has any.
 ///
 /// Llama 3's base models leave embedding rows such as <|eot_id|> at almost zero, and RMSNorm's
 /// gradient there is huge. Such a row of an end prompt starts from the mean trained row instead.

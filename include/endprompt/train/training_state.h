@@ -33,6 +33,9 @@ class TrainingState : public Parameters, public Gradients {
   void close(int64_t unit) override { gradients_.close(unit); }
   void finish() override { gradients_.settle(); }
 
+  /// The weights from before training, if the layout keeps all of them.
+  Parameters& frozen() { return frozen_parameters_; }
+
   distributed::ShardedGradients& gradients() { return gradients_; }
   /// Makes the next use of a unit's weights gather them anew.
   void forget_gathered(int64_t unit) { trained_.mark_changed(unit); }
@@ -41,6 +44,16 @@ class TrainingState : public Parameters, public Gradients {
 
  private:
   class View;
+
+  class Frozen : public Parameters {
+   public:
+    explicit Frozen(distributed::ShardedWeights& shards) : shards_(shards) {}
+    UnitWeights weights(int64_t unit) override { return {shards_.gather(unit)}; }
+    void prefetch(int64_t unit) override { shards_.prefetch(unit); }
+
+   private:
+    distributed::ShardedWeights& shards_;
+  };
 
   const hf::Layout& layout_of(StatePart part) const {
     return part == StatePart::kFrozen ? layout_.frozen : layout_.trained;
@@ -51,6 +64,7 @@ class TrainingState : public Parameters, public Gradients {
   distributed::Group& group_;
   distributed::ShardedWeights trained_;
   distributed::ShardedWeights frozen_;
+  Frozen frozen_parameters_{frozen_};
   distributed::ShardedGradients gradients_;
   std::vector<at::Tensor> first_moments_;
   std::vector<at::Tensor> second_moments_;

@@ -1,39 +1,19 @@
-"""How large a study is."""
-
 from dataclasses import dataclass
-
-STRETCH = 8
 
 
 @dataclass(frozen=True)
 class Size:
-    device: str
-    width: int
-    blocks: int
-    heads: int
-    vocabulary: int
-    theta: float
-    window: int
-    batch: int  # In samples of one window.
-    pretraining_steps: int
-    pretraining_rate: float
-    extension_steps: int
-    extension_rate: float
-    questions: int  # For each task and length.
-    texts: int  # For each loss.
+    model: str
+    length: int  # Of a training sample.
+    rate: float  # For the attention weights alone.
+    flops: float  # Of a final run. A screening run has a third of that.
+    prompts: int  # Of 16 questions each, for one figure.
     seeds: int = 3
-
-    @property
-    def target(self) -> int:
-        return STRETCH * self.window
-
-    @property
-    def lengths(self) -> tuple[int, int, int]:
-        return self.window, self.target // 2, self.target
 
 
 SIZES = {
-    "smoke": Size("cpu", 32, 1, 2, 512, 500, 128, 8, 8, 3e-3, 4, 1e-3, 2, 2, seeds=2),
-    "cpu": Size("cpu", 128, 3, 4, 1024, 500, 128, 32, 7000, 3e-3, 300, 3e-4, 200, 96),
-    "gpu": Size("cuda", 512, 8, 8, 4096, 2000, 512, 64, 10000, 1e-3, 1000, 1e-4, 500, 256),
+    # A final run takes under 30 minutes on two cores.
+    "cpu": Size("HuggingFaceTB/SmolLM-135M", length=1024, rate=4e-4, flops=3e14, prompts=6),
+    # A final run takes about an hour on one H100.
+    "gpu": Size("meta-llama/Meta-Llama-3-8B", length=8192, rate=4e-5, flops=1.3e18, prompts=12),
 }

@@ -5,6 +5,7 @@
 
 #include "ops/kernels/adamw.h"
 #include "ops/kernels/cross_entropy.h"
+#include "ops/kernels/kl_divergence.h"
 #include "ops/kernels/quantize.h"
 #include "ops/kernels/rms_norm.h"
 #include "ops/kernels/rope.h"
@@ -22,7 +23,7 @@ using InBothTypes =
 /// Every kernel. Each is called as `kernel(row, team)`, and both backends compile all of them.
 using Kernel =
     InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate, kernels::Swiglu,
-                kernels::SwigluBackward, kernels::CrossEntropy, kernels::SumOfSquares,
+                kernels::SwigluBackward, kernels::CrossEntropy, kernels::KlDivergence, kernels::SumOfSquares,
                 kernels::Accumulate, kernels::RowAmax, kernels::Quantize>;
 
 struct Grid {
