@@ -10,7 +10,7 @@ from pathlib import Path
 from endprompt_tools.random_models import SHAPES
 
 ROOT = Path(__file__).parents[1]
-COLUMNS = "model, GPUs, state, parameters, micro-batch, recomputed, reduced every, memory, sent"
+COLUMNS = "model, GPUs, state, moments, parameters, micro-batch, recomputed, reduced every, memory, sent"
 
 
 def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
@@ -19,7 +19,7 @@ def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
     command += [f"--set=data.sequence_length={length}", f"--nproc={gpus}"]
     result = subprocess.run([*command, f"--gpu-memory={gibibytes}"], capture_output=True, text=True)
     if "no plan fits" in result.stderr:
-        return ["does not fit"] + [""] * 6
+        return ["does not fit"] + [""] * 7
     result.check_returncode()
 
     def field(pattern: str) -> str:
@@ -27,6 +27,7 @@ def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
 
     return [
         field(r"with (\w+) state"),
+        field(r"moments in (host)") or "GPU",
         field(r"parameters (sharded)") or "whole",
         field(r"micro-batch (\d+)"),
         field(r"(\d+) blocks"),
@@ -37,7 +38,7 @@ def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
 
 
 def table() -> str:
-    rows = [COLUMNS.split(", "), ["---"] * 9]
+    rows = [COLUMNS.split(", "), ["---"] * 10]
     with tempfile.TemporaryDirectory() as folder:
         for name, gibibytes, gpus in product(
             ("llama2-7b", "llama3-8b"), (40, 80), (1, 2, 4, 8, 64)

@@ -54,6 +54,7 @@ std::string training_command(const ExtendOptions& options, const RunSpec& spec, 
          set("context.target_length", std::to_string(spec.extended.window)) +
          set("data.files", options.data.empty() ? "YOUR_TEXT" : Json(options.data).dump()) +
          (options.text_field == "text" ? "" : set("data.text_field", options.text_field)) +
+         set("data.sequence_length", std::to_string(std::min<int64_t>(spec.base.window / 2, 8192))) +
          set("train.learning_rate", std::format("{:.0e}", rate));
 }
 

@@ -140,8 +140,9 @@ Sample plan_interleaved(const PlanSettings& settings, Text windows, Random& rand
     std::ranges::sort(own, std::greater());
     order.insert(order.end(), own.size(), document);
   }
-  for (int64_t i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
-  Tokens& first = texts[order.front()];
+  // The first document opens the sample.
+  for (int64_t i = std::ssize(order) - 1; i > 1; --i) std::swap(order[i], order[1 + random.below(i)]);
+  Tokens& first = texts.front();
   first = opening(settings.bos, first, std::ssize(first));
 
   std::vector<int64_t> skips(order.size());

@@ -27,6 +27,7 @@ ROPES = {
     "llama2_64k": "linear x16,",
     "mistral_64k": "linear x2,",
     "llama3_64k_experimental": "yarn x8,",
+    "llama3_64k_distill": "llama3 x16,",
     "llama3_64k_lceg": f"unscaled, theta {500000 * 29 ** (128 / 126):.0f}",
 }
 RECIPES = sorted((ROOT / "configs").glob("*.json"))
@@ -45,9 +46,16 @@ def test_every_recipe_has_a_plan_on_eight_gpus(recipe, tmp_path):
     assert ROPES.get(recipe.stem, "linear x8,") in plan
     assert "fp32 state" in plan
     batch, length = map(int, re.search(r"(\d+) x (\d+) tokens", plan).groups())
-    assert batch * length == (8 * 4096 if family == "sft" else 64 * 8192)
+    sizes = {"llama3_64k_sft": 8 * 4096, "llama3_64k_distill": 8 * 8192}
+    assert batch * length == sizes.get(recipe.stem, 64 * 8192)
     assert json.loads(recipe.read_text())["output"] == f"runs/{recipe.stem}"
     assert f"`{recipe.name}`" in (ROOT / "docs/recipes.md").read_text()
+
+
+def test_distillation_takes_under_an_hour_at_two_fifths_of_an_h100s_peak(tmp_path):
+    plan = dry_run("llama3_64k_distill.json", LLAMA3, tmp_path).stdout
+    flops, steps = re.search(r"(\S+) FLOP in a step\nsteps +(\d+)", plan).groups()
+    assert 1800 < float(flops) * int(steps) / (0.4 * 989e12) < 3600
 
 
 def test_a_shipped_recipe_is_found_by_name_unless_there_is_a_local_one(tmp_path):

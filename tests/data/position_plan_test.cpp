@@ -49,7 +49,7 @@ void for_all(Method method, Prepare prepare, Check check) {
   for (int64_t trial = 0; trial < 1000 && !testing::Test::HasFailure(); ++trial) {
     Case one(method, draw);
     prepare(one, draw);
-    const auto window = std::span(one.window).first(one.n + one.settings.lookahead());
+    const auto window = std::span(one.window).first(one.n * one.settings.windows() + one.settings.lookahead());
     const Sample sample = plan_sample(one.settings, window, Random(Purpose::kPlan, {trial}));
     const auto& positions = sample.position_ids;
     ASSERT_THAT((std::array{sample.input_ids.size(), positions.size(), sample.loss_weights.size()}),
@@ -100,6 +100,29 @@ Chunks chunks_of(const Case& one, const Sample& sample, int64_t length) {
   EXPECT_LE(cut, ceil_div(length, 2));
   EXPECT_LE(chunks.skip, one.target - one.n);
   return chunks;
+}
+
+TEST(PositionPlan, InterleavedKeepsEachDocumentInOrderAndScoresNoJump) {
+  const auto prepare = [](Case& one, Random& draw) {
+    one.settings.interleaved = {.documents = 2 + draw.below(3), .cuts = draw.below(3), .amplify = true};
+  };
+  for_all(Method::kInterleaved, prepare, [](const Case& one, const Sample& sample) {
+    const int64_t documents = one.settings.interleaved.documents;
+    std::vector<Tokens> texts(documents);
+    for (int64_t i = 0; i < one.n; ++i) {
+      texts.at(sample.documents[i]).push_back(sample.input_ids[i]);
+      const bool jumps = i > 0 && (sample.documents[i] != sample.documents[i - 1] ||
+                                   sample.position_ids[i] != sample.position_ids[i - 1] + 1);
+      EXPECT_FALSE(jumps && sample.loss_weights[i] != 0);
+    }
+    for (int64_t d = 0; d < documents; ++d) {
+      const Range part = Range{0, one.n}.piece(d, documents);
+      const auto text = std::span(one.window).subspan(d * one.n + part.begin, part.size());
+      EXPECT_EQ(texts[d], opening(d == 0 ? one.settings.bos : std::nullopt, text, part.size()));
+    }
+    const double own = double(one.n) / double(documents);
+    EXPECT_NEAR(own + sample.amplification * (double(one.n) - own), double(one.target), 1e-6);
+  });
 }
 
 TEST(Plans, ShortAndFullAreTheText) {
