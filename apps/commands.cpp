@@ -179,10 +179,14 @@ void add_generate(CLI::App& app) {
 
 void declare_exam(CLI::App& command, ExamOptions& options) {
   declare(command, options);
-  command.add_option("--data", options.data, "Long text, to hide facts in and for the losses; may be repeated")
+  command
+      .add_option("--data", options.data,
+                  "Long text, to hide facts in and for the losses; may be repeated")
       ->allow_extra_args(false);
   command.add_option("--text-field", options.text_field, "Of JSON rows in --data");
-  command.add_option("--samples", options.samples, "Prompts of up to 16 facts at each length, and texts for each loss")
+  command
+      .add_option("--samples", options.samples,
+                  "Prompts of up to 16 facts at each length, and texts for each loss")
       ->check(CLI::Range(1, 10000));
   command.add_option("--seed", options.seed, "Decides the facts and every other draw");
   command.add_flag("--json", options.json, "Print JSON instead of tables");
@@ -194,23 +198,29 @@ void add_eval(CLI::App& app) {
                        "llama3-64k --baseline meta-llama/Meta-Llama-3-8B --data books/",
                        [](const EvalOptions& given) { evaluate(given, std::cout); });
   declare_exam(*command, *options);
-  command->add_option("--baseline", options->baseline, "The base model: adds its scores, the share and the drift");
+  command->add_option("--baseline", options->baseline,
+                      "The base model: adds its scores, the share and the drift");
   command
       ->add_option("--lengths", options->lengths, "Default: the window, and its halves down to 4k")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command->add_option("--depths", options->depths, "Places in a prompt for which retrieval is reported")
+  command
+      ->add_option("--depths", options->depths,
+                   "Places in a prompt for which retrieval is reported")
       ->check(CLI::Range(1, 101));
   command->add_option("--out", options->out, "A folder for eval.json and the heat map eval.svg");
 }
 
 void add_extend(CLI::App& app) {
-  const auto [command, options] =
-      add<ExtendOptions>(app, "extend", "Lengthen a model's window without training, and measure it",
-                         "HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k",
-                         [](const ExtendOptions& given) { extend(given, std::cout); });
+  const auto [command, options] = add<ExtendOptions>(
+      app, "extend", "Lengthen a model's window without training, and measure it",
+      "HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k",
+      [](const ExtendOptions& given) { extend(given, std::cout); });
   declare_exam(*command, *options);
-  command->add_option("--target", options->target, "A length, as 32k, or a multiple of the window, as 4x")->required();
+  command
+      ->add_option("--target", options->target,
+                   "A length, as 32k, or a multiple of the window, as 4x")
+      ->required();
   command->add_option("--out", options->out, "A new or empty folder")->required();
   command->add_option("--rope", options->rope, "Default: calibrated; banded skips the search")
       ->check(CLI::IsMember({"calibrated", "banded", "auto", "linear", "ntk", "yarn", "llama3"}));

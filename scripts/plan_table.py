@@ -10,7 +10,9 @@ from pathlib import Path
 from endprompt_tools.random_models import SHAPES
 
 ROOT = Path(__file__).parents[1]
-COLUMNS = "model, GPUs, state, moments, parameters, micro-batch, recomputed, reduced every, memory, sent"
+COLUMNS = (
+    "model, GPUs, state, moments, parameters, micro-batch, recomputed, reduced every, memory, sent"
+)
 
 
 def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
@@ -32,7 +34,7 @@ def describe(model: Path, length: int, gpus: int, gibibytes: int) -> list[str]:
         field(r"micro-batch (\d+)"),
         field(r"(\d+) blocks"),
         field(r"reduced every (\S+)"),
-        field(r"memory +(\S+ \w+)"),
+        field(r"\nmemory +(\S+ \w+)"),
         field(r"sent +(\S+ \w+)") if gpus > 1 else "",
     ]
 

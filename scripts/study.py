@@ -40,8 +40,12 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/study"))
     parser.add_argument("--size", choices=SIZES, default="cpu")
     parser.add_argument("--text", required=True, action="append", help="to train on, as data.files")
-    parser.add_argument("--exam-text", required=True, type=Path, help="other text, to hide facts in")
-    parser.add_argument("--short-text", required=True, type=Path, help="a third, for the short loss")
+    parser.add_argument(
+        "--exam-text", required=True, type=Path, help="other text, to hide facts in"
+    )
+    parser.add_argument(
+        "--short-text", required=True, type=Path, help="a third, for the short loss"
+    )
     parser.add_argument("--model", help="default: the size's")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--endprompt", metavar="PATH", help="default: $ENDPROMPT, build/bin, $PATH")
@@ -51,16 +55,22 @@ def main() -> None:
     model = args.model or size.model
     tuning, final = (
         Judge(model, split, hay, short, size.prompts)
-        for split, hay, short in zip(("tuning", "report"), halves(args.exam_text), halves(args.short_text), strict=True)
+        for split, hay, short in zip(
+            ("tuning", "report"), halves(args.exam_text), halves(args.short_text), strict=True
+        )
     )
     window = AutoConfig.from_pretrained(model).max_position_embeddings
-    lab = Lab(args.out / args.size, find_endprompt(args.endprompt), model, window, args.text, args.jobs)
+    lab = Lab(
+        args.out / args.size, find_endprompt(args.endprompt), model, window, args.text, args.jobs
+    )
 
     field = arms.screening(size)
     scores, base = measure(lab, tuning, field)
     sections = {"Screening": report.table(scores, base)}
 
-    winner = min((name for name in field if "distilled" in name), key=lambda name: report.cost(scores[name]))
+    winner = min(
+        (name for name in field if "distilled" in name), key=lambda name: report.cost(scores[name])
+    )
     best = replace(field[winner], flops=size.flops)
     rival = replace(field[f"`{best.rope}`, EndPrompt"], flops=size.flops)
     seeded = {
@@ -68,14 +78,18 @@ def main() -> None:
         for name, arm in ((winner, best), (f"`{best.rope}`, EndPrompt", rival))
         for seed in range(size.seeds)
     }
-    untrained = {f"`{rope}`, untrained": Arm(arms.STRETCH, rope) for rope in ("banded", "calibrated")}
+    untrained = {
+        f"`{rope}`, untrained": Arm(arms.STRETCH, rope) for rope in ("banded", "calibrated")
+    }
     scores, base = measure(lab, final, untrained | seeded)
     trained = [scores[name] for name in seeded]
     verdict = report.verdict(trained[: size.seeds], trained[size.seeds :])
     sections[f"At {arms.STRETCH}x"] = f"{report.table(scores, base)}\n{verdict}"
 
     half = arms.STRETCH // 2
-    nearer = {name: replace(arm, stretch=half) for name, arm in (untrained | {winner: best}).items()}
+    nearer = {
+        name: replace(arm, stretch=half) for name, arm in (untrained | {winner: best}).items()
+    }
     sections[f"At {half}x"] = report.table(*measure(lab, final, nearer))
 
     text = "\n".join(f"### {title}\n\n{body}" for title, body in sections.items())

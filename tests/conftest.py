@@ -22,6 +22,13 @@ def private_token_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def one_thread_for_small_models(request, monkeypatch):
+    """Their threads would mostly wake each other. The real model's tests use every core."""
+    if "smollm2" not in request.fixturenames:
+        monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def endprompt_binary():
     return BINARY

@@ -26,8 +26,12 @@ Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis
   }
   if (ops::choose_device(config.device) == DeviceKind::kCuda) {
     const c10::Device first(c10::kCUDA, 0);
-    return {DeviceKind::kCuda, ranks, per_node, ops::total_memory_bytes(first),
-            ops::supports(first, Precision::kFp8), ops::total_memory_bytes(c10::kCPU) / per_node};
+    return {DeviceKind::kCuda,
+            ranks,
+            per_node,
+            ops::total_memory_bytes(first),
+            ops::supports(first, Precision::kFp8),
+            ops::total_memory_bytes(c10::kCPU) / per_node};
   }
   return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
 }
@@ -59,8 +63,9 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
   row("window", std::format("{} -> {}", base.architecture().window, model.window));
   row("rope", describe(model.rope) + (spec.awaits_calibration ? ", until calibration" : ""));
   row("batch", std::format("{} x {} tokens", spec.optimizer.batch_size, length));
-  row("arithmetic", std::format("{:.4g} FLOP in a step", execution.costs.flops_per_token *
-                                double(spec.optimizer.batch_size * length)));
+  row("arithmetic",
+      std::format("{:.4g} FLOP in a step",
+                  execution.costs.flops_per_token * double(spec.optimizer.batch_size * length)));
   try {  // Only a budget in epochs needs the corpus, and a plan is still of use without it.
     const StepSchedule schedule =
         spec.counts_epochs()

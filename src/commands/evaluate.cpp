@@ -12,10 +12,12 @@
 namespace endprompt {
 namespace {
 
-eval::Probe probe_of(const EvalOptions& options, const hf::Architecture& model, const Tokenizer& tokenizer) {
+eval::Probe probe_of(const EvalOptions& options, const hf::Architecture& model,
+                     const Tokenizer& tokenizer) {
   constexpr int64_t kShortLength = 2048;
   eval::Probe probe{.depths = options.depths, .samples = options.samples, .seed = options.seed};
-  for (const std::string& length : options.lengths) probe.add_length(parse_length(length, "--lengths"));
+  for (const std::string& length : options.lengths)
+    probe.add_length(parse_length(length, "--lengths"));
   if (probe.lengths.empty()) probe.lengths = eval::default_lengths(model.window);
   probe.short_length = std::min({kShortLength, probe.lengths.front(), model.window});
   if (!options.data.empty()) {
@@ -23,8 +25,9 @@ eval::Probe probe_of(const EvalOptions& options, const hf::Architecture& model, 
                                        tokenizer, model.vocab_size, probe.wanted_tokens());
   }
   if (model.sliding_window > 0 && model.sliding_window < probe.lengths.back()) {
-    spdlog::warn("the model's sliding window of {} is not applied: it is measured with full attention",
-                 model.sliding_window);
+    spdlog::warn(
+        "the model's sliding window of {} is not applied: it is measured with full attention",
+        model.sliding_window);
   }
   return probe;
 }
@@ -34,9 +37,12 @@ eval::Baseline measure_baseline(const EvalOptions& options, eval::Probe probe,
   const StoredModel stored(options.baseline);
   const infer::Placement place = placement_for(options, stored.architecture());
   // Files may differ, as an export's tokenizer_config.json does, where the tokens do not.
-  const Tokens ids(std::from_range, std::views::iota(TokenId{0}, static_cast<TokenId>(model.vocab_size)));
-  if (place.model.vocab_size != model.vocab_size || stored.tokenizer().decode(ids) != tokenizer.decode(ids))
-    throw InputError("--baseline: {} has another vocabulary than {}", options.baseline, options.model);
+  const Tokens ids(std::from_range,
+                   std::views::iota(TokenId{0}, static_cast<TokenId>(model.vocab_size)));
+  if (place.model.vocab_size != model.vocab_size ||
+      stored.tokenizer().decode(ids) != tokenizer.decode(ids))
+    throw InputError("--baseline: {} has another vocabulary than {}", options.baseline,
+                     options.model);
   place.require_room(std::max(probe.lengths.back(), place.model.window), "--baseline");
 
   const infer::LoadedModel base(*stored.weights(), place);
@@ -66,7 +72,8 @@ void evaluate(const EvalOptions& options, std::ostream& out) {
   };
 
   if (options.baseline.empty()) {
-    const eval::Report report = eval::measure(probe, infer::LoadedModel(*weights, place).engine, tokenizer);
+    const eval::Report report =
+        eval::measure(probe, infer::LoadedModel(*weights, place).engine, tokenizer);
     return show(report, report);
   }
   const eval::Baseline baseline = measure_baseline(options, probe, place.model, tokenizer);

@@ -13,11 +13,15 @@ namespace {
 ModelCard card_of(const Checkpoint& checkpoint, const hf::Architecture& model) {
   const RunRecord run = record_from_json(checkpoint.run(), checkpoint.folder());
   const Config& config = run.config;
-  ModelCard card{config.model, run.model_revision, model.window,
-                 "Trained with endprompt, an implementation of [EndPrompt](https://arxiv.org/abs/2605.14589) and its\nrelatives, by the method below.",
-                 {{"rope", describe(model.rope)},
-                  {"steps", checkpoint.progress().step},
-                  {"tokens", checkpoint.progress().samples * config.data.sequence_length.value()}}};
+  ModelCard card{
+      config.model,
+      run.model_revision,
+      model.window,
+      "Trained with endprompt, an implementation of [EndPrompt](https://arxiv.org/abs/2605.14589) "
+      "and its\nrelatives, by the method below.",
+      {{"rope", describe(model.rope)},
+       {"steps", checkpoint.progress().step},
+       {"tokens", checkpoint.progress().samples * config.data.sequence_length.value()}}};
   const PlanSettings plan{.method = config.context.method, .recall = config.context.recall};
   const std::vector<std::pair<std::string_view, bool>> shown{
       {"context.target_length", true},
@@ -31,7 +35,7 @@ ModelCard card_of(const Checkpoint& checkpoint, const hf::Architecture& model) {
       {"data.sequence_length", true},
       {"train.from_scratch", config.train.from_scratch},
       {"train.objective", true},
-{"train.parameters", config.lora.rank == 0},
+      {"train.parameters", config.lora.rank == 0},
       {"train.batch_size", true},
       {"train.learning_rate", true},
       {"train.warmup_steps", true},
@@ -57,7 +61,8 @@ void export_run(const std::string& run_or_checkpoint, const fs::path& destinatio
   checkpoint->verify_model();
   const hf::Architecture model = hf::read_architecture(checkpoint->model_folder());
   options.model_card = card_of(*checkpoint, model).text(destination);
-  hf::export_model(checkpoint->model_folder(), model, *model_weights(*checkpoint), options, destination);
+  hf::export_model(checkpoint->model_folder(), model, *model_weights(*checkpoint), options,
+                   destination);
   spdlog::info("exported step {} to {}; to serve it:", checkpoint->progress().step,
                destination.string());
   out << serve_command(destination, model.window) << '\n';

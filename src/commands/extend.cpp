@@ -54,7 +54,8 @@ std::string training_command(const ExtendOptions& options, const RunSpec& spec, 
          set("context.target_length", std::to_string(spec.extended.window)) +
          set("data.files", options.data.empty() ? "YOUR_TEXT" : Json(options.data).dump()) +
          (options.text_field == "text" ? "" : set("data.text_field", options.text_field)) +
-         set("data.sequence_length", std::to_string(std::min<int64_t>(spec.base.window / 2, 8192))) +
+         set("data.sequence_length",
+             std::to_string(std::min<int64_t>(spec.base.window / 2, 8192))) +
          set("train.learning_rate", std::format("{:.0e}", rate));
 }
 
@@ -77,12 +78,14 @@ void extend(const ExtendOptions& options, std::ostream& out) {
                     .seed = options.seed,
                     .by_position = false};
   if (!options.data.empty()) {
-    probe.text = eval::read_probe_text(options.data, options.text_field, default_cache_folder(),
-                                       tokenizer, spec.base.vocab_size, 2 * eval::calibration_tokens(spec));
+    probe.text =
+        eval::read_probe_text(options.data, options.text_field, default_cache_folder(), tokenizer,
+                              spec.base.vocab_size, 2 * eval::calibration_tokens(spec));
   }
   const eval::Baseline baseline = [&] {
     const infer::LoadedModel base(*weights, place);
-    if (probe.text.empty()) probe.text = eval::own_text(base.engine, tokenizer, 2 * target, options.seed);
+    if (probe.text.empty())
+      probe.text = eval::own_text(base.engine, tokenizer, 2 * target, options.seed);
     // The report is on text that the search has not seen.
     const Tokens searched(probe.text.begin() + std::ssize(probe.text) / 2, probe.text.end());
     probe.text.resize(probe.text.size() - searched.size());
@@ -94,27 +97,33 @@ void extend(const ExtendOptions& options, std::ostream& out) {
   }();
 
   const hf::ModelFolder files = stored.folder();
-  const ModelCard card{options.model, files.revision, target,
+  const ModelCard card{options.model,
+                       files.revision,
+                       target,
                        "Made with `endprompt extend`, which changes the RoPE and trains nothing.",
                        {{"rope", describe(spec.extended.rope)}, {"seed", options.seed}}};
-  hf::export_model(files.path, spec.extended, hf::WithQueryGain(*weights, spec.base, spec.stretch.bands.gain),
+  hf::export_model(files.path, spec.extended,
+                   hf::WithQueryGain(*weights, spec.base, spec.stretch.bands.gain),
                    {.model_card = card.text(options.out)}, options.out);
   spdlog::info("exported {} with RoPE {}; measuring it", options.out, describe(spec.extended.rope));
   const StoredModel exported(options.out);
   const eval::Comparison comparison = baseline.compare(
-      infer::LoadedModel(*exported.weights(), placement_for(options, exported.architecture())).engine);
+      infer::LoadedModel(*exported.weights(), placement_for(options, exported.architecture()))
+          .engine);
 
   const auto share = comparison.share();
   const bool poor = share && share->value < kGoodShare;
-  const std::string next = poor ? training_command(options, spec, distillation_rate(spec.base, *weights))
-                                : serve_command(options.out, target);
+  const std::string next =
+      poor ? training_command(options, spec, distillation_rate(spec.base, *weights))
+           : serve_command(options.out, target);
   if (options.json) {
     Json document = to_json(comparison);
     document.update({{"rope", describe(spec.extended.rope)}, {"next", next}});
     out << document.dump() << '\n';
   } else {
     out << to_table(comparison)
-        << (poor ? "\nThat share is poor: RoPE alone does not reach this far. Train next:\n" : "\nTo serve it:\n")
+        << (poor ? "\nThat share is poor: RoPE alone does not reach this far. Train next:\n"
+                 : "\nTo serve it:\n")
         << next << '\n';
   }
 }

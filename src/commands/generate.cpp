@@ -10,9 +10,9 @@
 
 #include "commands/placement.h"
 #include "endprompt/base/text.h"
+#include "endprompt/infer/generator.h"
 #include "endprompt/plan/inference_memory.h"
 #include "endprompt/store/stored_model.h"
-#include "endprompt/infer/generator.h"
 
 namespace endprompt {
 namespace {

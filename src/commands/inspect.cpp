@@ -41,10 +41,12 @@ void print_segments(const Sample& sample, const Tokenizer& tokenizer, std::ostre
 
 void print_json(const Sample& sample, bool packed, std::ostream& out) {
   std::print(out, R"({{"input_ids":[{}],"position_ids":[{}],"loss_weights":[{}])",
-             join(sample.input_ids, ","), join(sample.position_ids, ","), join(sample.loss_weights, ","));
+             join(sample.input_ids, ","), join(sample.position_ids, ","),
+             join(sample.loss_weights, ","));
   if (packed) std::print(out, R"(,"boundaries":[{}])", join(sample.boundaries, ","));
   if (!sample.documents.empty()) {
-    std::print(out, R"(,"documents":[{}],"amplification":{})", join(sample.documents, ","), sample.amplification);
+    std::print(out, R"(,"documents":[{}],"amplification":{})", join(sample.documents, ","),
+               sample.amplification);
   }
   out << "}\n";
 }

@@ -6,7 +6,8 @@
 
 namespace endprompt {
 
-inline infer::Placement placement_for(const InferenceOptions& options, const hf::Architecture& model) {
+inline infer::Placement placement_for(const InferenceOptions& options,
+                                      const hf::Architecture& model) {
   return {model, ops::open_device(ops::choose_device(options.device)), options.precision};
 }
 

@@ -68,7 +68,9 @@ std::vector<Key> keys(Config& config) {
       key("context.target_length", context.target_length, length(), kRequired,
           "The window L to extend to."),
       key("context.rope", context.rope,
-          or_auto(choice<RopeRule>({{"banded", RopeRule::kBanded}, {"calibrated", RopeRule::kCalibrated}, {"none", RopeRule::kNone},
+          or_auto(choice<RopeRule>({{"banded", RopeRule::kBanded},
+                                    {"calibrated", RopeRule::kCalibrated},
+                                    {"none", RopeRule::kNone},
                                     {"linear", RopeRule::kLinear},
                                     {"ntk", RopeRule::kNtk},
                                     {"yarn", RopeRule::kYarn},
@@ -79,14 +81,15 @@ std::vector<Key> keys(Config& config) {
           "The stretch s, relative to the base model. `auto` derives it from L."),
       key("context.rope_theta", context.rope_theta, or_unset(real_above(1)), unset,
           "The new RoPE base, for `rope: theta`."),
-      key("context.banded.headroom", context.banded.headroom, or_auto(real_from(1)), "auto",
-          "Slow pairs are stretched by this times s. `calibrated` searches each of these four keys "
-          "that is `auto`."),
-      key("context.banded.low", context.banded.low, or_auto(real_above(0)), "auto",
+      key("context.banded.headroom", context.banded.headroom, or_unset(real_from(1)), unset,
+          "Slow pairs are stretched by this times s. Where one of these four keys is unset, "
+          "`banded` "
+          "has a rule for it, and `calibrated` searches it."),
+      key("context.banded.low", context.banded.low, or_unset(real_above(0)), unset,
           "Pairs that turn fewer times than this in the base's window are stretched in full."),
-      key("context.banded.high", context.banded.high, or_auto(real_above(0)), "auto",
+      key("context.banded.high", context.banded.high, or_unset(real_above(0)), unset,
           "Pairs that turn more often than this are left alone."),
-      key("context.banded.gain", context.banded.gain, or_auto(real_above(0)), "auto",
+      key("context.banded.gain", context.banded.gain, or_unset(real_above(0)), unset,
           "Multiplies attention's logits. It is folded into the weights."),
       key("context.method", context.method,
           choice<Method>({{"endprompt", Method::kEndPrompt},
@@ -97,7 +100,7 @@ std::vector<Key> keys(Config& config) {
                           {"endprompt_pose", Method::kEndPromptPose},
                           {"recall", Method::kRecall},
                           {"interleaved", Method::kInterleaved},
-{"sft", Method::kSft}}),
+                          {"sft", Method::kSft}}),
           "endprompt", "The position plan."),
       key("context.end_prompts", context.end_prompts, texts(),
           Json::array({"This is the end of text, please pay attention here"}),
@@ -145,10 +148,14 @@ std::vector<Key> keys(Config& config) {
           "An adapter is scaled by `alpha / rank`."),
 
       key("train.objective", train.objective,
-          choice<Objective>({{"next_token", Objective::kNextToken}, {"distill", Objective::kDistill}}),
-          "next_token", "`distill` minimises the KL divergence from the base model, which reads the text close up."),
+          choice<Objective>(
+              {{"next_token", Objective::kNextToken}, {"distill", Objective::kDistill}}),
+          "next_token",
+          "`distill` minimises the KL divergence from the base model, which reads the text close "
+          "up."),
       key("train.parameters", train.parameters,
-          choice<TrainedParameters>({{"all", TrainedParameters::kAll}, {"attention", TrainedParameters::kAttention}}),
+          choice<TrainedParameters>(
+              {{"all", TrainedParameters::kAll}, {"attention", TrainedParameters::kAttention}}),
           "all", "What trains. The rest has no gradient or optimizer state."),
       key("train.epochs", train.epochs, or_unset(real_above(0)), 1,
           "Passes over the corpus. Set one of `epochs`, `steps` and `tokens`."),
@@ -183,7 +190,7 @@ std::vector<Key> keys(Config& config) {
           "memory allows."),
       key("train.state", train.state, or_auto(state), "auto",
           "Of master weights, gradients and moments. bf16 rounds stochastically. `auto` is fp32 "
-          "whenever that fits."),
+          "whenever that fits without offloading."),
       key("train.sharding", train.sharding,
           or_auto(choice<Sharding>(
               {{"gradients", Sharding::kGradients}, {"parameters", Sharding::kParameters}})),
@@ -198,7 +205,7 @@ std::vector<Key> keys(Config& config) {
           "until then."),
       key("train.offload", train.offload, or_auto(flag()), "auto",
           "Keep AdamW's moments in host memory, which changes no result. `auto` does so where that "
-          "makes a step faster or leaves room for fp32 state."),
+          "makes a step faster."),
       key("train.from_scratch", train.from_scratch, flag(), false,
           "Start from random weights. `model` then needs only a config.json and a tokenizer."),
       key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),

@@ -31,15 +31,18 @@ Batch collate(std::span<const Sample> samples, BatchShape shape, double total_we
   batch.samples = std::ssize(samples);
   for (const Sample& sample : samples) {
     const int64_t length = std::min(std::ssize(sample.input_ids), shape.length);
-    const int64_t first_document = batch.documents.empty() ? 0 : std::ranges::max(batch.documents) + 1;
+    const int64_t first_document =
+        batch.documents.empty() ? 0 : std::ranges::max(batch.documents) + 1;
     batch.amplification = std::max(batch.amplification, sample.amplification);
     for (int64_t i = 0; i < shape.length; ++i) {
       const int64_t own = std::min(i, length - 1);
       const int64_t next = (own + 1) % length;  // The last token gets the first one's weight of 0.
       batch.tokens.push_back(sample.input_ids[own]);
       batch.positions.push_back(sample.position_ids[own]);
-      const auto example = std::ranges::upper_bound(sample.boundaries, own) - sample.boundaries.begin();
-      batch.documents.push_back(first_document + (sample.documents.empty() ? example : sample.documents[own]));
+      const auto example =
+          std::ranges::upper_bound(sample.boundaries, own) - sample.boundaries.begin();
+      batch.documents.push_back(first_document +
+                                (sample.documents.empty() ? example : sample.documents[own]));
       batch.targets.push_back(sample.input_ids[next]);
       batch.weights.push_back(static_cast<float>(sample.loss_weights[next] / total_weight));
     }

@@ -40,7 +40,8 @@ Dataset::Dataset(const DatasetSpec& spec, const Tokenizer& tokenizer, int64_t vo
     CorpusSpec corpus = spec.corpus;
     if (mixed) corpus.files = {spec.corpus.files[sources_.size()]};
     sources_.push_back({mixed ? corpus.files.front() : "corpus",
-                        {corpus, seed_, tokenizer, format, samples ? round_up(share, settings_.windows()) : INT64_MAX}});
+                        {corpus, seed_, tokenizer, format,
+                         samples ? round_up(share, settings_.windows()) : INT64_MAX}});
   }
 }
 
@@ -80,7 +81,9 @@ Sample Dataset::sample(int64_t index) const {
   const std::vector<int64_t> before = shares(index);
   const std::vector<int64_t> after = shares(index + 1);
   const auto source = std::ranges::mismatch(before, after).in1 - before.begin();
-  const auto window = [&](int64_t own) { return sources_[source].corpus.window(own, settings_.lookahead()); };
+  const auto window = [&](int64_t own) {
+    return sources_[source].corpus.window(own, settings_.lookahead());
+  };
   return plan_sample(settings_, windows_of(before[source], settings_.windows(), window),
                      Random(Purpose::kPlan, {seed_, index}));
 }

@@ -47,7 +47,7 @@ PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_le
                         .eos = tokenizer.eos(),
                         .tail_length = context.tail_length,
                         .recall = context.recall,
-.interleaved = context.interleaved};
+                        .interleaved = context.interleaved};
   for (const auto& marker : {settings.bos, settings.eos}) {
     if (marker >= vocab_size) {
       throw InputError("model: the tokenizer's BOS or EOS, {}, is outside the vocabulary of {}",
@@ -81,7 +81,8 @@ PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_le
         longest_prompt + (recall.count + 1) * recall.length,
         std::format("context.recall: quoting {} x {} tokens", recall.count, recall.length));
   }
-  if (const Config::Interleaved& mix = context.interleaved; context.method == Method::kInterleaved) {
+  if (const Config::Interleaved& mix = context.interleaved;
+      context.method == Method::kInterleaved) {
     // Each half of a document holds a repeated span, and its pieces outlast their unscored tokens.
     const int64_t shortest = std::max<int64_t>(36, 16 * (mix.cuts + 1) + 1);
     require_room(mix.documents * shortest - 1,

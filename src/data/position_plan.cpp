@@ -132,8 +132,8 @@ Sample plan_interleaved(const PlanSettings& settings, Text windows, Random& rand
   std::vector<int64_t> order;
   for (int64_t document = 0; document < documents; ++document) {
     const Range part = Range{0, length}.piece(document, documents);
-    Tokens& text = texts.emplace_back(
-        std::from_range, windows.subspan(document * length + part.begin, part.size()));
+    Tokens& text = texts.emplace_back(std::from_range,
+                                      windows.subspan(document * length + part.begin, part.size()));
     repeat_spans(text, repeats, random);
     std::vector<int64_t>& own = ends.emplace_back(1, part.size());
     for (int64_t cut = 0; cut < cuts; ++cut) own.push_back(1 + random.below(part.size() - 1));
@@ -141,7 +141,8 @@ Sample plan_interleaved(const PlanSettings& settings, Text windows, Random& rand
     order.insert(order.end(), own.size(), document);
   }
   // The first document opens the sample.
-  for (int64_t i = std::ssize(order) - 1; i > 1; --i) std::swap(order[i], order[1 + random.below(i)]);
+  for (int64_t i = std::ssize(order) - 1; i > 1; --i)
+    std::swap(order[i], order[1 + random.below(i)]);
   Tokens& first = texts.front();
   first = opening(settings.bos, first, std::ssize(first));
 
@@ -163,7 +164,8 @@ Sample plan_interleaved(const PlanSettings& settings, Text windows, Random& rand
     sample.documents.resize(sample.input_ids.size(), document);
   }
   const double own = double(length) / double(documents);
-  if (amplify) sample.amplification = (double(settings.target_length) - own) / (double(length) - own);
+  if (amplify)
+    sample.amplification = (double(settings.target_length) - own) / (double(length) - own);
   return sample;
 }
 

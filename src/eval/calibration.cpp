@@ -40,8 +40,10 @@ class Search {
         base_(base),
         tokenizer_(tokenizer),
         text_(text),
-        drift_(base, Probe{.samples = kPrompts, .text = {std::from_range, text}}.texts(
-                         std::min({kDriftLength, spec.base.window, std::ssize(text)}), tokenizer.bos())) {}
+        drift_(base,
+               Probe{.samples = kPrompts, .text = {std::from_range, text}}.texts(
+                   std::min({kDriftLength, spec.base.window, std::ssize(text)}), tokenizer.bos())) {
+  }
 
   hf::Bands run() {
     const hf::Bands start = spec_.stretch.bands;
@@ -65,8 +67,10 @@ class Search {
     const Trial before = attempt(start, held_out);
     const Trial after = attempt(best, held_out);
     const bool better = after.cost < before.cost && after.right >= before.right;
-    spdlog::info("calibration: on held-out prompts, banded answers {} at a cost of {:.3f}, and {} answers {} at {:.3f}",
-                 before.right, before.cost, describe(best), after.right, after.cost);
+    spdlog::info(
+        "calibration: on held-out prompts, banded answers {} at a cost of {:.3f}, and {} answers "
+        "{} at {:.3f}",
+        before.right, before.cost, describe(best), after.right, after.cost);
     return better ? best : start;
   }
 
@@ -94,7 +98,8 @@ class Search {
     std::erase_if(field, [&](const hf::Bands& bands) {
       return bands.headroom < 1 || bands.high <= bands.low || bands == spec_.stretch.bands;
     });
-    return {std::from_range, attempt_all("on spread prompts", field, spread) | std::views::take(kFinalists) |
+    return {std::from_range, attempt_all("on spread prompts", field, spread) |
+                                 std::views::take(kFinalists) |
                                  std::views::transform(&Trial::bands)};
   }
 
@@ -105,7 +110,8 @@ class Search {
     std::vector<Trial> trials;
     for (const hf::Bands& bands : field) {
       line.show(double(trials.size()) / double(field.size()),
-                std::format("calibration: {}, {} of {}: {}", stage, trials.size() + 1, field.size(), describe(bands)));
+                std::format("calibration: {}, {} of {}: {}", stage, trials.size() + 1, field.size(),
+                            describe(bands)));
       trials.push_back(attempt(bands, prompts));
     }
     std::ranges::stable_sort(trials, {}, &Trial::cost);
@@ -113,14 +119,14 @@ class Search {
   }
 
   Trial attempt(const hf::Bands& bands, const std::vector<Prompt>& prompts) const {
-    const Decoder decoder(with_bands(spec_, bands).extended,
-                          base_.decoder().device(), bands.gain);
+    const Decoder decoder(with_bands(spec_, bands).extended, base_.decoder().device(), bands.gain);
     const infer::Engine engine = base_.with(decoder);
     std::vector<Mark> marks;
     for (const Prompt& prompt : prompts) marks.append_range(mark(engine, prompt));
     double cost = kDriftPenalty * drift_.of(engine);
     for (const Mark& each : marks) cost += each.loss / double(marks.size());
-    return {bands, std::isnan(cost) ? INFINITY : cost, std::ranges::count(marks, true, &Mark::right)};
+    return {bands, std::isnan(cost) ? INFINITY : cost,
+            std::ranges::count(marks, true, &Mark::right)};
   }
 
   const RunSpec& spec_;

@@ -13,8 +13,8 @@ const Report::Retrieval* retrieval_at(const Report& report, int64_t length) {
 
 std::string cells(const Report::Retrieval* row) {
   if (row == nullptr) return "";
-  return std::format("{:>9.0f}% ±{:<3.0f}{:>12.3f}", 100 * row->accuracy, 100 * row->standard_error(),
-                     row->answer_loss);
+  return std::format("{:>9.0f}% ±{:<3.0f}{:>12.3f}", 100 * row->accuracy,
+                     100 * row->standard_error(), row->answer_loss);
 }
 
 }  // namespace
@@ -24,14 +24,16 @@ std::optional<Comparison::Share> Comparison::share() const {
   const Report::Retrieval& far = model.retrieval.back();
   if (own.accuracy == 0) return std::nullopt;
   const double ratio = far.accuracy / own.accuracy;
-  return Share{ratio, std::hypot(far.standard_error(), ratio * own.standard_error()) / own.accuracy};
+  return Share{ratio,
+               std::hypot(far.standard_error(), ratio * own.standard_error()) / own.accuracy};
 }
 
 Baseline::Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer)
     : probe_(std::move(probe)),
       tokenizer_(tokenizer),
       window_(base.decoder().architecture().window),
-      drift_(base, probe_.texts(std::min(probe_.short_length, std::ssize(probe_.text)), tokenizer.bos())) {
+      drift_(base, probe_.texts(std::min(probe_.short_length, std::ssize(probe_.text)),
+                                tokenizer.bos())) {
   Probe own = probe_;
   own.add_length(window_);
   report_ = measure(own, base, tokenizer);
@@ -54,20 +56,23 @@ Json to_json(const Comparison& comparison) {
 
 std::string to_table(const Comparison& comparison) {
   const auto& [base, model, base_window, kl] = comparison;
-  std::string table = std::format("{:>8}{:>15}{:>12}{:>15}{:>12}\n", "length", "base finds", "answer loss", "model finds", "answer loss");
+  std::string table = std::format("{:>8}{:>15}{:>12}{:>15}{:>12}\n", "length", "base finds",
+                                  "answer loss", "model finds", "answer loss");
   for (const Report::Retrieval& row : base.retrieval) {
     table += std::format("{:>8}{}{}\n", length_label(row.length), cells(&row),
                          cells(retrieval_at(model, row.length)));
   }
   const Report::Retrieval& far = model.retrieval.back();
   const auto share = comparison.share();
-  table += share ? std::format("\nShare: {:.0f}% ±{:.0f}, from {} questions at {} against the base at {}\n",
-                               100 * share->value, 100 * share->standard_error, far.questions,
-                               length_label(far.length), length_label(base_window))
+  table += share ? std::format(
+                       "\nShare: {:.0f}% ±{:.0f}, from {} questions at {} against the base at {}\n",
+                       100 * share->value, 100 * share->standard_error, far.questions,
+                       length_label(far.length), length_label(base_window))
                  : "\nShare: none, as the base finds nothing in its own window\n";
-  return table + std::format("Drift on texts of {} tokens: KL {:.3f}; loss {:.3f} -> {:.3f} ({:+.3f})\n",
-                             model.short_length, kl, base.short_loss.value_or(NAN),
-                             model.short_loss.value_or(NAN), comparison.loss_rise());
+  return table +
+         std::format("Drift on texts of {} tokens: KL {:.3f}; loss {:.3f} -> {:.3f} ({:+.3f})\n",
+                     model.short_length, kl, base.short_loss.value_or(NAN),
+                     model.short_loss.value_or(NAN), comparison.loss_rise());
 }
 
 }  // namespace endprompt::eval

@@ -26,7 +26,8 @@ auto pick(const auto& choices, Random& random) {
 
 template <typename Items>
 Items shuffled(Items items, Random& random) {
-  for (int64_t i = std::ssize(items) - 1; i > 0; --i) std::swap(items[i], items[random.below(i + 1)]);
+  for (int64_t i = std::ssize(items) - 1; i > 0; --i)
+    std::swap(items[i], items[random.below(i + 1)]);
   return items;
 }
 
@@ -57,12 +58,14 @@ std::vector<Fact> draw_facts(const Tokenizer& tokenizer, Random random) {
 Tokens hay_of(const Tokenizer& tokenizer, std::span<const TokenId> text, Random random) {
   // Without the marks between documents, which tell a model to forget what came before.
   Tokens hay(text.begin(), text.end());
-  std::erase_if(hay, [&](TokenId token) { return token == tokenizer.bos() || token == tokenizer.eos(); });
+  std::erase_if(
+      hay, [&](TokenId token) { return token == tokenizer.bos() || token == tokenizer.eos(); });
   if (!hay.empty()) return hay;
   std::string sentences;
   for (int count = 0; count < 500; ++count) {
-    for (const char* word : {" ", pick(words::kPeople, random), " ", pick(words::kDeeds, random),
-                             " the ", pick(words::kPlaces, random), " ", pick(words::kTimes, random), "."}) {
+    for (const char* word :
+         {" ", pick(words::kPeople, random), " ", pick(words::kDeeds, random), " the ",
+          pick(words::kPlaces, random), " ", pick(words::kTimes, random), "."}) {
       sentences += word;
     }
   }
@@ -100,7 +103,8 @@ Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<cons
   const int64_t start = random.below(std::ssize(hay));
   int64_t used = 0;
   const auto go_to = [&](double place) {
-    for (; used < std::llround(place * double(room)); ++used) add(hay[(start + used) % std::ssize(hay)]);
+    for (; used < std::llround(place * double(room)); ++used)
+      add(hay[(start + used) % std::ssize(hay)]);
     if (!prompt.tokens.empty()) skipped = std::llround(place * double(skippable));
   };
   if (bos) add(*bos);
@@ -148,7 +152,8 @@ std::vector<Mark> mark(const infer::Engine& engine, const Prompt& prompt) {
   const infer::Scores scores = engine.score(prompt.tokens, first, prompt.positions);
   std::vector<Mark> marks;
   for (const Prompt::Question& question : prompt.questions) {
-    const auto own = std::views::drop(question.answer.begin - first) | std::views::take(question.answer.size());
+    const auto own =
+        std::views::drop(question.answer.begin - first) | std::views::take(question.answer.size());
     marks.push_back({std::ranges::min(scores.greedy | own) != 0,
                      std::ranges::fold_left(scores.losses | own, 0.0, std::plus()) /
                          double(question.answer.size())});

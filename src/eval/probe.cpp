@@ -37,12 +37,15 @@ class Prober {
     spdlog::info("eval: {} questions in {} prompts of {} tokens", questions, exam.size(), length);
     // The right answers at each depth, and then the loss.
     const Sums totals = sum(std::ssize(exam), probe_.depths + 1, [&](int64_t task, Sums& sums) {
-      for (const auto [question, given] : std::views::zip(exam[task].questions, mark(engine_, exam[task]))) {
+      for (const auto [question, given] :
+           std::views::zip(exam[task].questions, mark(engine_, exam[task]))) {
         sums[question.depth] += given.right ? 1 : 0;
         sums.back() += given.loss;
       }
     });
-    return {length, std::llround(questions), std::reduce(totals.begin(), totals.end() - 1) / questions,
+    return {length,
+            std::llround(questions),
+            std::reduce(totals.begin(), totals.end() - 1) / questions,
             {std::from_range, std::views::zip_transform(std::divides(), totals, asked)},
             totals.back() / questions};
   }
@@ -109,8 +112,7 @@ Report measure(const Probe& probe, const infer::Engine& engine, const Tokenizer&
   for (int64_t i = 0; i < probe.depths; ++i) {
     report.depths.push_back(probe.depths == 1 ? 0.5 : double(i) / double(probe.depths - 1));
   }
-  for (const int64_t length : probe.lengths)
-    report.retrieval.push_back(prober.retrieval(length));
+  for (const int64_t length : probe.lengths) report.retrieval.push_back(prober.retrieval(length));
   if (probe.text.size() < 2) return report;
 
   report.short_length = std::min(probe.short_length, std::ssize(probe.text));

@@ -41,8 +41,8 @@ Json to_json(const Report& report) {
   for (const Report::Retrieval& row : report.retrieval) {
     document["retrieval"].push_back({{"length", row.length},
                                      {"questions", row.questions},
-{"accuracy", row.accuracy},
-{"standard_error", row.standard_error()},
+                                     {"accuracy", row.accuracy},
+                                     {"standard_error", row.standard_error()},
                                      {"by_depth", row.by_depth},
                                      {"answer_loss", row.answer_loss}});
   }
@@ -56,14 +56,14 @@ Json to_json(const Report& report) {
 }
 
 std::string to_table(const Report& report) {
-  std::string table =
-      std::format("Facts found, by depth\n{:>8}", "length");
+  std::string table = std::format("Facts found, by depth\n{:>8}", "length");
   for (const double depth : report.depths) table += std::format("{:>7.2f}", depth);
   table += "    all  error  questions  answer loss\n";
   for (const Report::Retrieval& row : report.retrieval) {
     table += std::format("{:>8}", length_label(row.length));
     for (const double share : row.by_depth) table += std::format("{:>7}", percent(share));
-    table += std::format("{:>7}{:>7}{:>11}{:>13.3f}\n", percent(row.accuracy), percent(row.standard_error()), row.questions, row.answer_loss);
+    table += std::format("{:>7}{:>7}{:>11}{:>13.3f}\n", percent(row.accuracy),
+                         percent(row.standard_error()), row.questions, row.answer_loss);
   }
   if (!report.short_loss) return table;
   table += std::format("\nLoss on texts of {} tokens: {:.4f}\n\nLoss by position\n",
@@ -107,7 +107,8 @@ void save(const Report& report, const fs::path& stem) {
   write_json(fs::path(stem) += ".json", to_json(report));
 }
 
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after, int64_t base_window) {
+void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after,
+                     int64_t base_window) {
   constexpr double kDamage = 1.05;
   const Json base = read_json(before);
   const Json trained = read_json(after);

@@ -90,8 +90,9 @@ void write_model_files(const ModelFiles& files, const fs::path& folder) {
   }
 }
 
-void export_model(const fs::path& description, const Architecture& model, const TensorSource& weights,
-                  const ExportOptions& options, const fs::path& destination) {
+void export_model(const fs::path& description, const Architecture& model,
+                  const TensorSource& weights, const ExportOptions& options,
+                  const fs::path& destination) {
   constexpr std::array kTorchNames{"float32", "float16", "bfloat16"};
   const Layout layout = layout_of(model);
   const auto shards = plan_shards(layout, options);

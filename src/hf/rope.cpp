@@ -109,7 +109,8 @@ void write_rope(const Rope& rope, Json& config) {
 
 std::string describe(const Rope& rope) {
   if (rope.scaling == Scaling::kNone) return std::format("unscaled, theta {:.0f}", rope.theta);
-  std::string text = std::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
+  std::string text =
+      std::format("{} x{:g}, theta {:.0f}", type_of(rope).name, rope.factor, rope.theta);
   if (!rope.query_gain) return text;
   return std::format("{}, bands {:g} to {:g}, query gain {:.3g}", text, rope.low_freq_factor,
                      rope.high_freq_factor, *rope.query_gain);

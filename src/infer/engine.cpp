@@ -32,8 +32,8 @@ int64_t Engine::cache_bytes(int64_t capacity) const {
          static_cast<int64_t>(options_.dtype().itemsize());
 }
 
-Engine::Output Engine::advance(std::span<KvCache* const> caches,
-std::span<const TokenId> tokens, std::vector<int64_t> positions) const {
+Engine::Output Engine::advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens,
+                               std::vector<int64_t> positions) const {
   const int64_t each = std::ssize(tokens) / std::ssize(caches);
   for (int64_t i = std::ssize(positions); i < std::ssize(tokens); ++i)
     positions.push_back(caches[i / each]->length() + i % each);
@@ -61,13 +61,15 @@ at::Tensor Engine::logits(const Output& output, Range rows) const {
 }
 
 template <typename Visit>
-void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens, std::span<const int64_t> positions, Visit visit) const {
+void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens,
+                        std::span<const int64_t> positions, Visit visit) const {
   const int64_t chunks =
       ceil_div(std::ssize(tokens), prefill_chunk_tokens(decoder_.device().is_cuda()));
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range range = Range{0, std::ssize(tokens)}.piece(chunk, chunks);
     const auto own = positions | std::views::drop(range.begin) | std::views::take(range.size());
-    visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size()), {std::from_range, own}));
+    visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size()),
+                         {std::from_range, own}));
   }
 }
 
@@ -83,26 +85,28 @@ at::Tensor Engine::decode(std::span<KvCache* const> caches, std::span<const Toke
   return logits(advance(caches, tokens), {0, std::ssize(tokens)});
 }
 
-Scores Engine::score(std::span<const TokenId> tokens, int64_t first, std::span<const int64_t> positions) const {
+Scores Engine::score(std::span<const TokenId> tokens, int64_t first,
+                     std::span<const int64_t> positions) const {
   KvCache cache = new_cache(std::ssize(tokens));
   const at::Tensor next =
       ops::upload(std::vector<int64_t>(tokens.begin() + 1, tokens.end()), decoder_.device());
   std::vector<at::Tensor> losses;
   std::vector<at::Tensor> greedy;
-  each_chunk(cache, tokens.first(tokens.size() - 1), positions, [&](Range chunk, const Output& output) {
-    for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end;
-         begin += kScoredLogitRows) {
-      const int64_t end = std::min(begin + kScoredLogitRows, chunk.end);
-      const at::Tensor log_probabilities =
-          logits(output, {begin - chunk.begin, end - chunk.begin}).log_softmax(1, at::kFloat);
-      const at::Tensor targets = next.slice(0, begin, end);
-      losses.push_back(log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1).neg());
-      greedy.push_back(log_probabilities.argmax(1)
-                           .eq(targets)
-                           .logical_and(losses.back().isfinite())
-                           .to(at::kByte));
-    }
-  });
+  each_chunk(
+      cache, tokens.first(tokens.size() - 1), positions, [&](Range chunk, const Output& output) {
+        for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end;
+             begin += kScoredLogitRows) {
+          const int64_t end = std::min(begin + kScoredLogitRows, chunk.end);
+          const at::Tensor log_probabilities =
+              logits(output, {begin - chunk.begin, end - chunk.begin}).log_softmax(1, at::kFloat);
+          const at::Tensor targets = next.slice(0, begin, end);
+          losses.push_back(log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1).neg());
+          greedy.push_back(log_probabilities.argmax(1)
+                               .eq(targets)
+                               .logical_and(losses.back().isfinite())
+                               .to(at::kByte));
+        }
+      });
   return {ops::download<float>(at::cat(losses)), ops::download<uint8_t>(at::cat(greedy))};
 }
 

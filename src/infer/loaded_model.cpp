@@ -10,7 +10,8 @@
 
 namespace endprompt::infer {
 
-Placement::Placement(const hf::Architecture& architecture, c10::Device where, Auto<Precision> wanted)
+Placement::Placement(const hf::Architecture& architecture, c10::Device where,
+                     Auto<Precision> wanted)
     : model(architecture),
       device(where),
       kind(device.is_cpu() ? DeviceKind::kCpu : DeviceKind::kCuda),

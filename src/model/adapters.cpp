@@ -11,8 +11,8 @@ using at::Tensor;
 
 bool TrainedPart::has_adapters() const { return unit->find(hf::kLoraB) != nullptr; }
 
-void TrainedPart::add_adapter_gradients(const hf::Slot* first, const Tensor& x, const Tensor& y_gradient,
-                             const Tensor& gradient) const {
+void TrainedPart::add_adapter_gradients(const hf::Slot* first, const Tensor& x,
+                                        const Tensor& y_gradient, const Tensor& gradient) const {
   for (int64_t column = 0; column < y_gradient.size(1); column += first++->shape[0]) {
     const std::string a = hf::lora_a_of(first->name);
     const std::string b = hf::lora_b_of(first->name);
@@ -25,7 +25,8 @@ void TrainedPart::add_adapter_gradients(const hf::Slot* first, const Tensor& x, 
   }
 }
 
-Tensor UnitWeights::view(const hf::Unit& unit, std::string_view first, std::string_view last) const {
+Tensor UnitWeights::view(const hf::Unit& unit, std::string_view first,
+                         std::string_view last) const {
   if (trained && trained->unit->find(first) != nullptr)
     return view_of(*trained->unit, trained->weights, first, last);
   return view_of(unit, flat, first, last);

@@ -66,17 +66,15 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   ops::rotate(k, pass.rotation, k);
   kept.attended = pass.attend(index_, {by_sample(q, pass), by_sample(k, pass), by_sample(v, pass)});
 
-  kept.middle = projection(kOut, pass)
-                    .forward({kept.attended.output.view({q.size(0), -1})});
-  kept.gate_up = projection(kGateUp, pass)
-                     .forward(normed(kept.middle, kept.input, weights_.mlp_norm));
+  kept.middle = projection(kOut, pass).forward({kept.attended.output.view({q.size(0), -1})});
+  kept.gate_up =
+      projection(kGateUp, pass).forward(normed(kept.middle, kept.input, weights_.mlp_norm));
   return kept;
 }
 
 Residual Block::finish(const Activations& activations, const Pass& pass) const {
   const Tensor amax = amax_for(activations.gate_up, pass);
-  return {projection(kDown, pass)
-              .forward({ops::swiglu(activations.gate_up, amax), amax}),
+  return {projection(kDown, pass).forward({ops::swiglu(activations.gate_up, amax), amax}),
           activations.middle};
 }
 
@@ -92,7 +90,8 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
     const Tensor x = through(product.backward(incoming, total.defined()));
     if (total.defined()) product.add_weight_gradient(total, flat.blank, x);
     if (trained_)
-      trained_->add_adapter_gradients(unit_.find(matrix.first_slot), x, incoming.values, flat.values);
+      trained_->add_adapter_gradients(unit_.find(matrix.first_slot), x, incoming.values,
+                                      flat.values);
   };
   // The backward of a norm of `x` and the product that follows it, plus the residual's `bypass`.
   const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, const Matrix& matrix,

@@ -55,7 +55,8 @@ Tensor frequencies(const hf::Rope& rope, int64_t head_dim) {
 }  // namespace
 
 Rotary::Rotary(const hf::Rope& rope, int64_t head_dim, c10::Device device, double logit_gain)
-    : frequencies_(frequencies(rope, head_dim).to(device)), gain_(rope.gain() * std::sqrt(logit_gain)) {}
+    : frequencies_(frequencies(rope, head_dim).to(device)),
+      gain_(rope.gain() * std::sqrt(logit_gain)) {}
 
 ops::Rotation Rotary::angles(const Tensor& positions) const {
   const Tensor radians = positions.to(at::kFloat).outer(frequencies_);

@@ -198,20 +198,20 @@ void adamw(const AdamWState& state, const AdamWStep& step) {
   const auto debias = [&](double beta) { return 1 - std::pow(beta, double(step.count)); };
   const auto kernel = [&]<typename T, typename G>(T, G) -> Kernel {
     return kernels::AdamW<T, G>{.weights = elements<T>(state.weights, size),
-                             .gradient = elements<G>(state.gradient, size),
-                             .first_moment = elements<T>(state.first_moment, size),
-                             .second_moment = elements<T>(state.second_moment, size),
-                             .working_copy = elements<Bf16>(state.working_copy, size),
-                             .size = size,
-                             .rounding = narrow(step.rounding),
-                             .gradient_norm = elements<float>(step.gradient_norm, 1),
-                             .max_norm = step.max_norm > 0 ? float(step.max_norm) : INFINITY,
-                             .first_rate = float(1 - AdamWStep::kBeta1),
-                             .second_rate = float(1 - AdamWStep::kBeta2),
-                             .retention = float(1 - step.learning_rate * step.weight_decay),
-                             .step_size = float(step.learning_rate / debias(AdamWStep::kBeta1)),
-                             .unbias = float(1 / std::sqrt(debias(AdamWStep::kBeta2))),
-                             .epsilon = float(AdamWStep::kEpsilon)};
+                                .gradient = elements<G>(state.gradient, size),
+                                .first_moment = elements<T>(state.first_moment, size),
+                                .second_moment = elements<T>(state.second_moment, size),
+                                .working_copy = elements<Bf16>(state.working_copy, size),
+                                .size = size,
+                                .rounding = narrow(step.rounding),
+                                .gradient_norm = elements<float>(step.gradient_norm, 1),
+                                .max_norm = step.max_norm > 0 ? float(step.max_norm) : INFINITY,
+                                .first_rate = float(1 - AdamWStep::kBeta1),
+                                .second_rate = float(1 - AdamWStep::kBeta2),
+                                .retention = float(1 - step.learning_rate * step.weight_decay),
+                                .step_size = float(step.learning_rate / debias(AdamWStep::kBeta1)),
+                                .unbias = float(1 / std::sqrt(debias(AdamWStep::kBeta2))),
+                                .epsilon = float(AdamWStep::kEpsilon)};
   };
   launch("adamw", state.weights, flat_grid(state.weights), [&](auto type) {
     return state.gradient.scalar_type() == at::kFloat ? kernel(type, float{}) : kernel(type, type);

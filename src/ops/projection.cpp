@@ -35,11 +35,11 @@ void add_scaled_product(const Tensor& total, const Fp8& gradient, const Fp8& inp
       const Profile::Span span("matmul");
       const Tensor workspace =
           empty({cuda::ScaledProduct::kWorkspaceBytes}, total.options().dtype(at::kByte));
-      return add({total.data_ptr<float>(), gradient.by_column.data_ptr(),
-                  gradient.scale.data_ptr<float>(), input.by_column.data_ptr(),
-                  input.scale.data_ptr<float>(), total.size(0), total.size(1),
-                  input.by_column.size(1), workspace.data_ptr()},
-                 cuda::current_stream());
+      return add(
+          {total.data_ptr<float>(), gradient.by_column.data_ptr(), gradient.scale.data_ptr<float>(),
+           input.by_column.data_ptr(), input.scale.data_ptr<float>(), total.size(0), total.size(1),
+           input.by_column.size(1), workspace.data_ptr()},
+          cuda::current_stream());
     }
   }
   total.add_(scaled_product(empty(total.sizes(), total.options()), gradient.by_column,

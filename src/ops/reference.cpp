@@ -40,7 +40,8 @@ Tensor attention(const Qkv& inputs, std::span<const Segments> segments, const Te
         at::repeat_interleave(offsets.diff(), tokens).view({scores.size(0), -1, 1});
     hidden.select(1, head).logical_or_(owner != owner.mT());
   }
-  return (bias.defined() ? scores + bias : scores).masked_fill(hidden, -INFINITY)
+  return (bias.defined() ? scores + bias : scores)
+      .masked_fill(hidden, -INFINITY)
       .softmax(-1)
       .matmul(by_head(inputs.v))
       .transpose(1, 2);

@@ -45,11 +45,11 @@ class Checker {
             rotation(),
             gated_mlp(),
             attend("attention", {}),
-attend("amplified attention", {}, /*amplification=*/30),
+            attend("amplified attention", {}, /*amplification=*/30),
             attend("segmented attention",
                    {segments_of(shape_.length / 3 + 1), segments_of(shape_.length / 2 + 1)}),
             loss(),
-divergence(),
+            divergence(),
             optimizer("accumulate + clip + adamw", /*offloaded=*/false),
             optimizer("adamw on host moments", /*offloaded=*/true)};
   }
@@ -128,7 +128,8 @@ divergence(),
     Pairs pairs{{projection.forward({x}, bias), exact_x.mm(exact_w.t()) + bias}};
     const Tensor total = random_fp32(w.sizes());
     for (const bool blank : {true, false}) {
-      pairs.emplace_back(projection.backward({incoming}, /*weight_trains=*/true), exact_incoming.mm(exact_w));
+      pairs.emplace_back(projection.backward({incoming}, /*weight_trains=*/true),
+                         exact_incoming.mm(exact_w));
       projection.add_weight_gradient(total, blank, x);
     }
     pairs.emplace_back(total, 2 * exact_incoming.t().mm(exact_x));
@@ -206,20 +207,25 @@ divergence(),
     return {bounds, options_.device()};
   }
 
-  Comparison attend(std::string op, const std::vector<Segments>& segments, double amplification = 1) {
+  Comparison attend(std::string op, const std::vector<Segments>& segments,
+                    double amplification = 1) {
     const Tensor qkv = random(
         {shape_.samples, shape_.length, shape_.heads + 2 * shape_.kv_heads, shape_.head_dim});
     const auto parts = qkv.split_with_sizes({shape_.heads, shape_.kv_heads, shape_.kv_heads}, 2);
     const std::vector leaves{leaf(parts[0]), leaf(parts[1]), leaf(parts[2])};
     std::vector<int64_t> documents(tokens_);  // They take turns, at other places in each sample.
-    for (int64_t token = 0; token < tokens_; ++token) documents[token] = token / (shape_.length / 4 + 1) % 2;
-    const Tensor bias = reference::amplification_bias(upload(documents, qkv.device()).view({shape_.samples, -1}), amplification);
+    for (int64_t token = 0; token < tokens_; ++token)
+      documents[token] = token / (shape_.length / 4 + 1) % 2;
+    const Tensor bias = reference::amplification_bias(
+        upload(documents, qkv.device()).view({shape_.samples, -1}), amplification);
     const Tensor expected = reference::attention({leaves[0], leaves[1], leaves[2]}, segments, bias);
     const Tensor incoming = random(expected.sizes());
     const auto grads = gradients(expected, incoming, leaves);
     const Qkv inputs{parts[0], parts[1], parts[2]};
-    const Attended result =
-amplification > 1 ? amplified_attention(inputs, documents, amplification) : segments.empty() ? attention(inputs) : segmented_attention(inputs, segments);
+    const Attended result = amplification > 1
+                                ? amplified_attention(inputs, documents, amplification)
+                            : segments.empty() ? attention(inputs)
+                                               : segmented_attention(inputs, segments);
     const Qkv actual = result.backward(incoming, result);
     const auto last = [&](const Tensor& x, int64_t count) {
       return x.narrow(0, 0, 1).slice(1, -count);
@@ -233,7 +239,8 @@ amplification > 1 ? amplified_attention(inputs, documents, amplification) : segm
                 {actual.q, grads[0]},
                 {actual.k, grads[1]},
                 {actual.v, grads[2]}};
-    if (segments.empty() && amplification == 1) pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
+    if (segments.empty() && amplification == 1)
+      pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
     return judge(std::move(op), 4, pairs);
   }
 
@@ -265,7 +272,8 @@ amplification > 1 ? amplified_attention(inputs, documents, amplification) : segm
     const Tensor expected = reference::kl_divergence(exact, teacher.to(at::kDouble), weights);
     const Tensor expected_gradient = gradients(expected, expected.new_ones({}), {exact})[0];
     kl_divergence(logits, teacher, weights, losses);
-    return judge("kl divergence", 1, {{losses.sum(at::kDouble), expected}, {logits, expected_gradient}});
+    return judge("kl divergence", 1,
+                 {{losses.sum(at::kDouble), expected}, {logits, expected_gradient}});
   }
 
   /// The planner offloads moments to make room for an fp32 gradient, so the two go together.

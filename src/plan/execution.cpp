@@ -9,7 +9,7 @@ using Choices = Config::MemoryChoices;
 
 /// A run keeps its number formats always, and the rest of its plan on the same hardware.
 Choices with_stored_plan(Choices choices, const RunRecord& stored, const Hardware& hardware,
- const Planner& planner) {
+                         const Planner& planner) {
   const Choices& before = stored.config.train;
   const auto adopt = [&](auto... members) {
     ((choices.*members = choices.*members ? choices.*members : before.*members), ...);
@@ -84,7 +84,7 @@ Config resolved_config(const RunSpec& spec, const Execution& execution) {
   const CorpusSpec& corpus = spec.data.corpus;
   const hf::Stretch& stretch = spec.stretch;
   const MemoryPlan& plan = execution.memory;
-  const Choices choices{plan.precision,        plan.state,    plan.sharding, plan.reduce_every,
+  const Choices choices{plan.precision,        plan.state,     plan.sharding, plan.reduce_every,
                         plan.micro_batch_size, plan.recompute, plan.offload};
   Config config{.model = spec.model,
                 .output = spec.output,

@@ -56,6 +56,14 @@ int64_t Planner::passes(const MemoryPlan& plan) const {
   return ceil_div(samples_per_rank(), plan.micro_batch_size);
 }
 
+int64_t Planner::reductions(const MemoryPlan& plan) const {
+  return plan.reduce_every == ReduceEvery::kStep ? 1 : passes(plan);
+}
+
+bool Planner::adds_in_place(const MemoryPlan& plan) const {
+  return hardware_.ranks == 1 && plan.gradient(1) == Precision::kFp32;
+}
+
 int64_t Planner::head_chunk_rows(Precision precision) const {
   // Each chunk reads and writes the head's whole gradient, which a GPU hides only in a long
   // product.
@@ -70,11 +78,13 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t tokens = ceil_div(samples_per_rank(), passes(plan)) * length_;
   const int64_t table = model_.vocab_size * model_.hidden_size;
   const bool resident = plan.sharding == Sharding::kGradients;
-  const bool direct = ranks == 1 && plan.gradient(hardware_.ranks) == Precision::kFp32;
+  const bool direct = adds_in_place(plan);
   const bool deferred = !direct && plan.reduce_every == ReduceEvery::kStep && passes(plan) > 1;
 
   MemoryEstimate constant;
-  constant.state = (3 * size_of(plan.state) + size_of(plan.gradient(hardware_.ranks))) * trained_.all / ranks - offloaded_bytes(plan);
+  constant.state =
+      (3 * size_of(plan.state) + size_of(plan.gradient(hardware_.ranks))) * trained_.all / ranks -
+      offloaded_bytes(plan);
   constant.weights = item * frozen_.all / (resident ? 1 : ranks);
   if (resident)
     constant.weights +=
@@ -83,7 +93,8 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   // LibTorch's code and the slack of the buffer pool, or cuBLAS's and cuDNN's scratch.
   constant.workspace = cpu ? 152 * kMiB + std::min(32 * kMiB, constant.state / 4) : 128 * kMiB;
   if (cpu && ranks > 1)
-    constant.workspace += kFp32 * std::max(head_trains_ || merges_ ? table : 0, trained_.block);  // Gloo reduces a copy.
+    constant.workspace += kFp32 * std::max(head_trains_ || merges_ ? table : 0,
+                                           trained_.block);  // Gloo reduces a copy.
   const int64_t widened =
       cpu && item < kFp32 ? 2 : 0;  // The CPU copies a weight gradient's operands.
 
@@ -99,8 +110,7 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   const int64_t repeated = repeats && keys < queries ? 2 * queries : 0;
   const int64_t kept = 2 * stream + qkv + queries + 2 * mlp +
                        (model_.qk_norm ? queries + keys : 0) + repeated +
- (amplifies_ ? 3 * keys : 0) +
-                       tokens * model_.heads * kFp32;
+                       (amplifies_ ? 3 * keys : 0) + tokens * model_.heads * kFp32;
   constant.activations = (model_.blocks - plan.recompute) * kept + plan.recompute * stream;
 
   // The teacher's last hidden states, and its head, are held until the pass ends.
@@ -118,13 +128,19 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   head.weights += resident ? 0 : item * (table + whole_.block);
   const int64_t trained_table = head_trains_ ? table : 0;
   head.gradients += whole_gradient(trained_table);
-  head.workspace += 4 * stream + (distills_ ? 2 : 1) * logits + (head_trains_ ? widened * (stream + logits) : 0);
+  head.workspace +=
+      4 * stream + (distills_ ? 2 : 1) * logits + (head_trains_ ? widened * (stream + logits) : 0);
 
   MemoryEstimate block = constant;
-  block.weights += item * (resident ? (merges_ ? frozen_.block : 0) : 2 * std::max(whole_.block, (trained_.block == whole_.block ? 0 : frozen_.block) + trained_.block));
+  block.weights +=
+      item *
+      (resident ? (merges_ ? frozen_.block : 0)
+                : 2 * std::max(whole_.block, (trained_.block == whole_.block ? 0 : frozen_.block) +
+                                                 trained_.block));
   block.gradients +=
       whole_gradient(trained_.block) +
-      (model_.tied_embeddings ? whole_gradient(trained_table) + reducing(trained_.block) : reducing(std::max(trained_table, trained_.block)));
+      (model_.tied_embeddings ? whole_gradient(trained_table) + reducing(trained_.block)
+                              : reducing(std::max(trained_table, trained_.block)));
   block.activations += plan.recompute == model_.blocks ? kept - stream : 0;
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
@@ -157,11 +173,10 @@ int64_t Planner::checkpoint_bytes(const MemoryPlan& plan) const {
 
 int64_t Planner::bytes_sent_per_step(const MemoryPlan& plan) const {
   const int64_t gathers = plan.sharding == Sharding::kGradients ? 1 : 2 * passes(plan);
-  const int64_t reductions = plan.reduce_every == ReduceEvery::kStep ? 1 : passes(plan);
   const int64_t regathered =
       trained_.all + (plan.sharding == Sharding::kGradients ? 0 : frozen_.all);
   const int64_t bytes =
-      regathered * gathers * size_of(plan.precision) + trained_.all * reductions * kFp32;
+      regathered * gathers * size_of(plan.precision) + trained_.all * reductions(plan) * kFp32;
   return bytes - bytes / hardware_.ranks;
 }
 
@@ -183,14 +198,13 @@ double Planner::seconds_per_step(const MemoryPlan& plan) const {
   const double flops = flops_per_token() * double(samples_per_rank() * length_) *
                        (1 + kRecomputedShare * double(plan.recompute) / double(model_.blocks));
   // Each pass reads the weights twice and updates the gradient; gathering rewrites the weights too.
-  // Adding a pass's gradient to a shard moves it again.
-  const bool direct = hardware_.ranks == 1 && plan.gradient(1) == Precision::kFp32;
-  const int64_t traffic = (plan.sharding == Sharding::kGradients ? 12 : 20) * whole_.all +
-                          (direct || plan.reduce_every == ReduceEvery::kStep ? 0 : 8) * trained_.all;
+  const int64_t each_pass = (plan.sharding == Sharding::kGradients ? 12 : 20) * whole_.all;
+  const int64_t each_reduction = adds_in_place(plan) ? 0 : 8 * trained_.all / hardware_.ranks;
+  const int64_t traffic = passes(plan) * each_pass + reductions(plan) * each_reduction;
   constexpr double kHostLinkBytes = 4e10;  // Each way at once.
-  return flops / rates.flops + double(passes(plan)) * double(traffic) / rates.memory_bytes +
+  return flops / rates.flops + double(traffic) / rates.memory_bytes +
          kExposedShare * double(bytes_sent_per_step(plan)) / rates.link_bytes +
- double(offloaded_bytes(plan)) / kHostLinkBytes;
+         double(offloaded_bytes(plan)) / kHostLinkBytes;
 }
 
 }  // namespace endprompt

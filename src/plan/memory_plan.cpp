@@ -29,7 +29,8 @@ Planner::Planner(const RunSpec& spec, const Hardware& hardware, const hf::Traini
       groups_(spec.data.positions.attention_groups),
       distills_(spec.distills()),
       merges_(spec.trainable.lora.rank > 0),
-      amplifies_(spec.data.positions.method == Method::kInterleaved && spec.data.positions.interleaved.amplify),
+      amplifies_(spec.data.positions.method == Method::kInterleaved &&
+                 spec.data.positions.interleaved.amplify),
       head_trains_(layout.trains_whole(model_.tied_embeddings ? 0 : model_.blocks + 1)),
       whole_(layout.model),
       trained_(layout.trained),
@@ -48,12 +49,10 @@ std::optional<MemoryPlan> Planner::fastest(const Config::MemoryChoices& fixed,
     sizes.push_back(sizes.back() + 1);
 
   const Precision precision = fixed.precision.value_or(default_precision(hardware_.device));
-  for (const Precision state :
-       options(fixed.state,
-               {Precision::kFp32, precision == Precision::kFp32 ? precision : Precision::kBf16})) {
+  const auto fastest_with = [&](Precision state, Auto<bool> offloaded) {
     std::optional<MemoryPlan> best;
     for (const auto [offload, sharding, every, size] : std::views::cartesian_product(
-             options(fixed.offload, {false, true}),
+             options(offloaded, {false, true}),
              options(fixed.sharding, {Sharding::kGradients, Sharding::kParameters}),
              options(fixed.reduce_every, {ReduceEvery::kMicroBatch, ReduceEvery::kStep}),
              options(fixed.micro_batch_size, sizes))) {
@@ -62,9 +61,13 @@ std::optional<MemoryPlan> Planner::fastest(const Config::MemoryChoices& fixed,
                                              fixed.recompute);
       if (plan && (!best || seconds_per_step(*plan) < seconds_per_step(*best))) best = plan;
     }
-    if (best) return best;
-  }
-  return std::nullopt;
+    return best;
+  };
+  // Offloading is for speed. The state's format, which shapes the result, goes by the GPUs alone.
+  const bool wide = precision == Precision::kFp32 ||
+                    fastest_with(Precision::kFp32, fixed.offload.value_or(false));
+  return fastest_with(fixed.state.value_or(wide ? Precision::kFp32 : Precision::kBf16),
+                      fixed.offload);
 }
 
 std::optional<MemoryPlan> Planner::with_least_recompute(MemoryPlan plan,
@@ -95,7 +98,8 @@ std::string Planner::remedies(const Config::MemoryChoices& fixed, bool evaluates
   };
   search(1, [&](Trial& trial, int) {
     trial.fixed = {.precision = fixed.precision};
-    return "train.micro_batch_size, recompute, sharding, reduce_every, offload and state left at auto";
+    return "train.micro_batch_size, recompute, sharding, reduce_every, offload and state left at "
+           "auto";
   });
   search(1, [](Trial& trial, int) {
     trial.fixed.precision = Precision::kBf16;

@@ -57,8 +57,9 @@ double automatic_factor(const hf::Architecture& base, RopeRule rule, int64_t tar
   }
   const double ratio = double(target) / double(base.window);
   // The paper rounds up. Servers take a yarn model's window to be its factor times the original.
-  const bool rounded = hf::rule_of(base.rope) == RopeRule::kNone &&
-                       (rule == RopeRule::kLinear || rule == RopeRule::kNtk || rule == RopeRule::kLlama3);
+  const bool rounded =
+      hf::rule_of(base.rope) == RopeRule::kNone &&
+      (rule == RopeRule::kLinear || rule == RopeRule::kNtk || rule == RopeRule::kLlama3);
   return rounded ? std::ceil(ratio) : ratio;
 }
 
@@ -116,21 +117,22 @@ RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
   const CorpusSpec corpus{config.data, config.data.files,
                           config.data.cache_dir.value_or(default_cache),
                           config.data.waves.value_or(!std::holds_alternative<EpochBudget>(budget))};
-  return {.model = config.model,
-          .output = config.output,
-          .base = base,
-          .stretch = stretch,
-          .extended = extended_from(base, config.context.target_length, stretch),
-          .awaits_calibration = stretch.rule == RopeRule::kCalibrated && !config.context.banded.all(),
-.from_scratch = config.train.from_scratch,
-          .trainable = hf::Trainable::of(config),
-          .data = {config.seed, corpus, config.data.weights.value_or(std::vector<double>()), length,
-                   config.context},
-          .optimizer = config.train,
-          .budget = budget,
-          .probes = config.eval,
-          .eval_files = config.eval.files.value_or(std::vector<std::string>()),
-          .checkpoint = config.checkpoint};
+  return {
+      .model = config.model,
+      .output = config.output,
+      .base = base,
+      .stretch = stretch,
+      .extended = extended_from(base, config.context.target_length, stretch),
+      .awaits_calibration = stretch.rule == RopeRule::kCalibrated && !config.context.banded.all(),
+      .from_scratch = config.train.from_scratch,
+      .trainable = hf::Trainable::of(config),
+      .data = {config.seed, corpus, config.data.weights.value_or(std::vector<double>()), length,
+               config.context},
+      .optimizer = config.train,
+      .budget = budget,
+      .probes = config.eval,
+      .eval_files = config.eval.files.value_or(std::vector<std::string>()),
+      .checkpoint = config.checkpoint};
 }
 
 }  // namespace endprompt

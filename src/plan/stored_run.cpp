@@ -18,8 +18,8 @@ constexpr std::array kMayChange{"model",           "output",         "device",
                                 "data.files",      "data.cache_dir", "train.epochs",
                                 "train.steps",     "train.tokens",   "train.micro_batch_size",
                                 "train.recompute", "train.sharding", "train.reduce_every",
-                                "train.overlap",   "train.profile",  "train.timeout_seconds", "train.offload",
-                                "eval.",           "checkpoint."};
+                                "train.overlap",   "train.profile",  "train.timeout_seconds",
+                                "train.offload",   "eval.",          "checkpoint."};
 
 std::map<std::string, Json> learning_settings(const Config& config) {
   auto settings = settings_of(config);

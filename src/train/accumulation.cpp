@@ -26,7 +26,8 @@ at::Tensor GradientAccumulator::over_micro_batches(std::span<const Sample> batch
   const Range share = Range{0, std::ssize(batch)}.piece(job.rank(), job.size());
   const int64_t passes = ceil_div(ceil_div(std::ssize(batch), job.size()), plan_.micro_batch_size);
   const double step_weight = total_weight(batch);
-  std::vector<BlockAmax> amax(plan_.precision == Precision::kFp8 ? decoder_.architecture().blocks : 0);
+  std::vector<BlockAmax> amax(plan_.precision == Precision::kFp8 ? decoder_.architecture().blocks
+                                                                 : 0);
   const BackpropOptions options{plan_.recompute, plan_.head_chunk_rows, amax};
   at::Tensor loss = ops::zeros({}, at::TensorOptions(at::kDouble).device(group_.device()));
   for (int64_t pass = 0; pass < passes; ++pass) {
@@ -41,16 +42,19 @@ at::Tensor GradientAccumulator::over_micro_batches(std::span<const Sample> batch
 
 at::Tensor GradientAccumulator::accumulate(std::span<const Sample> batch, int64_t step,
                                            BatchShape shape) {
-  return over_micro_batches(batch, shape, [&](const Batch& inputs, const BackpropOptions& options, int64_t pass, bool last) {
-    state_.gradients().begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || last,
-                                  Random(Purpose::kRounding, {seed_, step, pass}));
-    return backpropagate(decoder_, state_, state_, inputs, make_loss_(inputs, group_.device()),
-                         options);
-  });
+  return over_micro_batches(
+      batch, shape,
+      [&](const Batch& inputs, const BackpropOptions& options, int64_t pass, bool last) {
+        state_.gradients().begin_pass(plan_.reduce_every == ReduceEvery::kMicroBatch || last,
+                                      Random(Purpose::kRounding, {seed_, step, pass}));
+        return backpropagate(decoder_, state_, state_, inputs, make_loss_(inputs, group_.device()),
+                             options);
+      });
 }
 
 double GradientAccumulator::loss_on(std::span<const Sample> samples) {
-  const auto forward = [&](const Batch& inputs, const BackpropOptions& options, int64_t /*pass*/, bool /*last*/) {
+  const auto forward = [&](const Batch& inputs, const BackpropOptions& options, int64_t /*pass*/,
+                           bool /*last*/) {
     const ops::Loss loss = make_loss_(inputs, group_.device());
     return loss_of(head_input(decoder_, state_, inputs, options), loss, options.head_chunk_rows);
   };

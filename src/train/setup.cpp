@@ -52,8 +52,12 @@ Hardware shared_hardware(c10::Device device, Job& job) {
   };
   const int64_t host = least(ops::total_memory_bytes(c10::kCPU) / job.ranks_per_node());
   if (device.is_cpu()) return {DeviceKind::kCpu, job.size(), job.ranks_per_node(), host};
-  return {DeviceKind::kCuda, job.size(), job.ranks_per_node(), least(ops::total_memory_bytes(device)),
- ops::supports(device, Precision::kFp8), host};
+  return {DeviceKind::kCuda,
+          job.size(),
+          job.ranks_per_node(),
+          least(ops::total_memory_bytes(device)),
+          ops::supports(device, Precision::kFp8),
+          host};
 }
 
 std::optional<RunRecord> claim_folder(Job& job, const fs::path& root,
@@ -121,7 +125,8 @@ Setup set_up(const Config& wanted, Job& job) {
   auto weights = leader_first(job, [&] { return base_weights(spec, base); });
   Dataset dataset = leader_first(job, [&] { return open_dataset(spec, base.tokenizer()); });
   if (spec.awaits_calibration)
-    spec = with_bands(spec, shared_calibration(spec, wanted.context.banded, job, {spec.base, device, {}}, base, dataset));
+    spec = with_bands(spec, shared_calibration(spec, wanted.context.banded, job,
+                                               {spec.base, device, {}}, base, dataset));
   const hf::ModelFolder files = base.folder();
   const RunRecord record{.config = resolved_config(spec, execution),
                          .model_revision = files.revision,

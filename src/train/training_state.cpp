@@ -55,7 +55,8 @@ TrainingState::TrainingState(hf::TrainingLayout layout, const MemoryPlan& plan,
       frozen_(sizes_of(layout_.frozen), group, ops::dtype_of(plan.precision),
               ops::dtype_of(plan.precision),
               /*resident=*/plan.sharding == Sharding::kGradients),
-      gradients_(sizes_of(layout_.trained), group, ops::dtype_of(plan.gradient(group.job().size()))) {
+      gradients_(sizes_of(layout_.trained), group,
+                 ops::dtype_of(plan.gradient(group.job().size()))) {
   for (int64_t unit = 0; unit < units(); ++unit) {
     const at::Tensor& master = trained_.master(unit);
     for (std::vector<at::Tensor>* moments : {&first_moments_, &second_moments_}) {

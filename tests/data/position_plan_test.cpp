@@ -49,7 +49,8 @@ void for_all(Method method, Prepare prepare, Check check) {
   for (int64_t trial = 0; trial < 1000 && !testing::Test::HasFailure(); ++trial) {
     Case one(method, draw);
     prepare(one, draw);
-    const auto window = std::span(one.window).first(one.n * one.settings.windows() + one.settings.lookahead());
+    const auto window =
+        std::span(one.window).first(one.n * one.settings.windows() + one.settings.lookahead());
     const Sample sample = plan_sample(one.settings, window, Random(Purpose::kPlan, {trial}));
     const auto& positions = sample.position_ids;
     ASSERT_THAT((std::array{sample.input_ids.size(), positions.size(), sample.loss_weights.size()}),
@@ -104,7 +105,8 @@ Chunks chunks_of(const Case& one, const Sample& sample, int64_t length) {
 
 TEST(PositionPlan, InterleavedKeepsEachDocumentInOrderAndScoresNoJump) {
   const auto prepare = [](Case& one, Random& draw) {
-    one.settings.interleaved = {.documents = 2 + draw.below(3), .cuts = draw.below(3), .amplify = true};
+    one.settings.interleaved = {
+        .documents = 2 + draw.below(3), .cuts = draw.below(3), .amplify = true};
   };
   for_all(Method::kInterleaved, prepare, [](const Case& one, const Sample& sample) {
     const int64_t documents = one.settings.interleaved.documents;

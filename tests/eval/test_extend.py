@@ -74,7 +74,9 @@ def test_a_poor_share_comes_with_a_command_that_trains(smollm2, corpus, tmp_path
     for file in smollm2.iterdir():
         (short / file.name).symlink_to(file)
     (short / "config.json").unlink()
-    (short / "config.json").write_text(json.dumps(config_of(smollm2) | {"max_position_embeddings": 192}))
+    (short / "config.json").write_text(
+        json.dumps(config_of(smollm2) | {"max_position_embeddings": 192})
+    )
     flags = ["--target", "4x", "--rope", "linear", "--data", corpus, "--samples", 1]
     *report, command = extend(short, tmp_path / "out", *flags).stdout.splitlines()
     assert "poor" in report[-1]
@@ -89,7 +91,10 @@ def test_a_run_stores_what_calibration_found_and_does_not_search_again(run, base
     log = run.train("--nproc", 2, train__steps=1).stderr
     bands = config_of(run.folder)["context"]["banded"]
     assert bands["low"] == 3
-    assert "chose headroom {headroom:.3g}, bands 3 to {high:.3g}, gain {gain:.3g}".format(**bands) in log
+    assert (
+        "chose headroom {headroom:.3g}, bands 3 to {high:.3g}, gain {gain:.3g}".format(**bands)
+        in log
+    )
     held_out = re.search(r"answers (\d+) at a cost of (\S+), .* answers (\d+) at (\S+)", log)
     assert float(held_out[4]) <= float(held_out[2]) or bands["high"] == 64
     assert "calibration" not in run.train(train__steps=2).stderr
@@ -101,7 +106,16 @@ def test_a_run_stores_what_calibration_found_and_does_not_search_again(run, base
 def test_the_drift_from_a_baseline_equals_transformers(run, base, tmp_path):
     run.train(model=base, context__target_length=1024, context__rope="auto")
     (tmp_path / "text.txt").write_text(PROSE[:9000])
-    flags = ["--data", tmp_path / "text.txt", "--lengths", 300, "--samples", 1, "--json", *ON_DEVICE]
+    flags = [
+        "--data",
+        tmp_path / "text.txt",
+        "--lengths",
+        300,
+        "--samples",
+        1,
+        "--json",
+        *ON_DEVICE,
+    ]
     report = json.loads(run_endprompt("eval", run.folder, "--baseline", base, *flags).stdout)
 
     ids = torch.tensor(AutoTokenizer.from_pretrained(base).encode(PROSE[:9000])[:300])
@@ -109,9 +123,16 @@ def test_the_drift_from_a_baseline_equals_transformers(run, base, tmp_path):
         oracle.load(folder)(ids[None]).logits[0, :-1].log_softmax(-1).detach()
         for folder in (base, run.export("--dtype", "fp32"))
     )
-    assert report["drift"]["kl"] == pytest.approx((p.exp() * (p - q)).sum(-1).mean().item(), rel=1e-4)
-    assert report["drift"]["loss"] == pytest.approx((p - q).gather(1, ids[1:, None]).mean().item(), abs=1e-5)
-    assert report["baseline"]["retrieval"][0] == json.loads(run_endprompt("eval", base, *flags).stdout)["retrieval"][0]
+    assert report["drift"]["kl"] == pytest.approx(
+        (p.exp() * (p - q)).sum(-1).mean().item(), rel=1e-4
+    )
+    assert report["drift"]["loss"] == pytest.approx(
+        (p - q).gather(1, ids[1:, None]).mean().item(), abs=1e-5
+    )
+    assert (
+        report["baseline"]["retrieval"][0]
+        == json.loads(run_endprompt("eval", base, *flags).stdout)["retrieval"][0]
+    )
 
 
 def test_a_baseline_with_another_vocabulary_is_refused(base, tmp_path):

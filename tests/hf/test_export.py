@@ -59,7 +59,7 @@ def test_a_scaled_base_keeps_its_type(run, tmp_path):
     rope = {"rope_type": "llama3", "factor": 8.0, **BANDS}
     base = tmp_path / "base"
     save_random_model(base, PROSE, "tiny", rope_parameters=rope, max_position_embeddings=131_072)
-    run.settings |= {"model": base, "context__target_length": "256k"}
+    run.settings |= {"model": base, "context__target_length": "256k", "context__rope": "auto"}
     assert_refused(run.train(context__rope="linear", status=2), "llama3", "stacked")
     assert_refused(run.train(context__target_length="64k", status=2), "context.factor")
     run.train()

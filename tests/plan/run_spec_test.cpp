@@ -14,7 +14,8 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
   EXPECT_EQ(spec.data.sequence_length, 8192);
   EXPECT_EQ(spec.extended.window, 65536);
   const hf::Rope& rope = spec.extended.rope;
-  EXPECT_EQ(std::tuple(rope.scaling, rope.factor, rope.original_window, rope.low_freq_factor, rope.high_freq_factor),
+  EXPECT_EQ(std::tuple(rope.scaling, rope.factor, rope.original_window, rope.low_freq_factor,
+                       rope.high_freq_factor),
             std::tuple(Scaling::kLlama3, 16, 8192, 4, 64));
   EXPECT_NEAR(rope.query_gain.value_or(0), 1.459, 1e-3);
   EXPECT_EQ(spec.base.rope, kLlama3.rope);
@@ -29,7 +30,9 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
 TEST(RunSpec, RoundsTheFactorUpUnlessServersNeedItExact) {
   const Config config = config_with({"context.target_length=20k"});
   EXPECT_EQ(spec_of(config).extended.rope.factor, 2 * 2.5);
-  EXPECT_EQ(spec_of(config_with({"context.target_length=20k", "context.rope=linear"})).extended.rope.factor, 3);
+  EXPECT_EQ(spec_of(config_with({"context.target_length=20k", "context.rope=linear"}))
+                .extended.rope.factor,
+            3);
   EXPECT_EQ(
       spec_of(config_with({"context.target_length=20k", "context.rope=yarn"})).extended.rope.factor,
       2.5);
@@ -51,9 +54,8 @@ TEST(RunSpec, RefusesAFactorThatIsMissingOrIdle) {
               Refuses("context.factor"));
   EXPECT_THAT([] { spec_of(config_with({"context.rope=none", "context.factor=2"})); },
               Refuses("no effect"));
-  EXPECT_EQ(
-      spec_of(config_with({"context.target_length=8k", "context.factor=2"})).stretch.factor,
-      2);
+  EXPECT_EQ(spec_of(config_with({"context.target_length=8k", "context.factor=2"})).stretch.factor,
+            2);
 }
 
 // A run that began under other defaults has stored what these overrides give.

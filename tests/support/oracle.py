@@ -58,7 +58,11 @@ def distillation_loss(student, teacher, samples, bos, window=None):
         bias = (document[:, None] != document) * math.log(sample.get("amplification", 1))
         bias[:, 0] = 0
         bias[(order[:, None] < order) | (example[:, None] != example)] = -math.inf
-        logits = student(ids[None], position_ids=positions[None], attention_mask=bias[None, None])
+        logits = student(
+            ids[None],
+            position_ids=positions[None],
+            attention_mask=bias[None, None].to(student.dtype),
+        )
         wanted = torch.empty_like(logits.logits[0])
         for each in document.unique():
             for rows in order[document == each].split(window or len(ids)):

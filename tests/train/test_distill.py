@@ -62,8 +62,9 @@ def test_three_steps_follow_pytorch(ranks, settings, run, base):
         pytest.skip("the ranks share the CPU")
     run.settings |= settings
     run.train("--nproc", ranks)
-    student, teacher = sharpened(base), oracle.load(base)
+    student, teacher = sharpened(base), oracle.load(base).double()
     start = {name: value.detach().clone() for name, value in student.named_parameters()}
+    student.double()
     for name, value in student.named_parameters():
         value.requires_grad_(run.settings["train__parameters"] == "all" or "self_attn" in name)
     losses, norms = oracle.train(
@@ -106,7 +107,11 @@ def test_the_teacher_stays_the_base_under_lora(run, base):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_killed_run_resumes_bit_for_bit(precision, run):
-    run.settings |= {"train__steps": 40, "checkpoint__every_steps": 3, "train__precision": precision}
+    run.settings |= {
+        "train__steps": 40,
+        "checkpoint__every_steps": 3,
+        "train__precision": precision,
+    }
     run.train()
     killed = run.beside("killed")
     process = killed.start()

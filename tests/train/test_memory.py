@@ -112,13 +112,13 @@ def test_one_80_gb_gpu_trains_8b_with_bf16_state(plan_8b):
 
 
 def test_a_job_that_cannot_fit_is_told_what_would(plan_8b):
-    assert_refused(plan_8b(1, 40, status=2), "no plan fits", "4 GPUs", "GiB for each rank")
-    assert "bf16 state" in plan_8b(4, 40, "train.state=bf16").stdout
+    assert_refused(plan_8b(1, 40, status=2), "no plan fits", "2 GPUs", "GiB for each rank")
+    assert "bf16 state" in plan_8b(2, 40).stdout
     assert_refused(plan_8b(1, 80, "train.state=fp32", status=2), "left at auto")
 
 
 def test_evaluation_gives_way_to_training_unless_it_is_asked_for(plan_8b):
-    far = "context.target_length=256k"
+    far = "context.target_length=512k"
     assert "eval is left out" in plan_8b(1, 80, far).stderr
     assert "eval is left out" not in plan_8b(1, 80).stderr
     assert_refused(plan_8b(1, 80, far, "eval.enabled=true", status=2), "eval.enabled: false")

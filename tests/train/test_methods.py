@@ -177,6 +177,7 @@ def test_training_from_scratch_needs_no_weights(run, tmp_path):
         model=blank,
         train__from_scratch=True,
         context__method="short",
+        context__rope="auto",
         context__target_length=8192,
     )
     start, reseeded = run.beside("start"), run.beside("reseeded", seed=1)

@@ -128,10 +128,11 @@ def test_the_plan_is_kept_and_the_inputs_may_move(run, tmp_path):
 def test_what_the_config_leaves_open_is_the_stored_runs_in_every_command(run):
     run.train(train__steps=2, context__rope="yarn", seed=7, train__max_grad_norm=0.5)
     calm = run.beside("calm", context__rope="yarn", seed=7, train__max_grad_norm=0.5)
+    run.settings["context__rope"] = "auto"
     assert "yarn x8" in run.train("--dry-run").stdout
     assert run.samples() == calm.samples()
     other = run.train("--dry-run", seed=8)
-    assert "linear x8" in other.stdout
+    assert "llama3 x16" in other.stdout
     assert "a new run" in other.stderr
     assert "keeps seed: 7, train.max_grad_norm: 0.5" in run.train().stderr
     calm.train()

@@ -14,7 +14,16 @@ namespace endprompt {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
 enum class Precision : uint8_t { kFp32, kBf16, kFp8 };
-enum class RopeRule : uint8_t { kNone, kLinear, kNtk, kYarn, kLlama3, kTheta, kBanded, kCalibrated };
+enum class RopeRule : uint8_t {
+  kNone,
+  kLinear,
+  kNtk,
+  kYarn,
+  kLlama3,
+  kTheta,
+  kBanded,
+  kCalibrated
+};
 enum class Method : uint8_t {
   kEndPrompt,
   kShort,
@@ -89,10 +98,10 @@ struct Config {
   };
 
   struct Banded {
-    Auto<double> headroom;
-    Auto<double> low;
-    Auto<double> high;
-    Auto<double> gain;
+    std::optional<double> headroom;
+    std::optional<double> low;
+    std::optional<double> high;
+    std::optional<double> gain;
 
     bool any() const { return headroom || low || high || gain; }
     bool all() const { return headroom && low && high && gain; }

@@ -52,9 +52,9 @@ Tokens opening(std::optional<TokenId> bos, std::span<const TokenId> text, int64_
 PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_length,
                            const Tokenizer& tokenizer, int64_t vocab_size);
 
-/// Turns a window of N tokens of the stream and any lookahead, or several windows in a row, into a sample of N tokens, or of
-/// fewer if the window is padded. It is a pure function, so that resuming, the rank count and the
-/// micro-batch size cannot change what is trained on.
+/// Turns a window of N tokens of the stream and any lookahead, or several windows in a row, into a
+/// sample of N tokens, or of fewer if the window is padded. It is a pure function, so that
+/// resuming, the rank count and the micro-batch size cannot change what is trained on.
 Sample plan_sample(const PlanSettings& settings, std::span<const TokenId> window, Random random);
 
 }  // namespace endprompt

@@ -14,6 +14,6 @@ int64_t calibration_tokens(const RunSpec& spec);
 /// It is seeded, and keeps the start unless what it found
 /// also does better on prompts that played no part in the search.
 hf::Bands calibrate(const RunSpec& spec, const Config::Banded& given, const infer::Engine& base,
-                 const Tokenizer& tokenizer, std::span<const TokenId> text);
+                    const Tokenizer& tokenizer, std::span<const TokenId> text);
 
 }  // namespace endprompt::eval

@@ -21,7 +21,8 @@ struct Comparison {
   int64_t base_window;
   double kl;  ///< From the base to the model, on the short texts.
 
-  /// The model's accuracy at its longest length over the base's in its own window, unless that is 0.
+  /// The model's accuracy at its longest length over the base's in its own window, unless that is
+  /// 0.
   std::optional<Share> share() const;
   double loss_rise() const { return model.short_loss.value_or(0) - base.short_loss.value_or(0); }
 };

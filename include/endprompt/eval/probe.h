@@ -15,7 +15,7 @@ struct Probe {
   int64_t samples = 0;       ///< Prompts of each length, and texts for each loss.
   int64_t short_length = 0;  ///< Of the texts that the short-context loss is taken on.
   int64_t seed = 0;
-  Tokens text;  ///< If it is empty, only retrieval is measured.
+  Tokens text;              ///< If it is empty, only retrieval is measured.
   bool by_position = true;  ///< Whether the loss is also taken over the longest length.
 
   /// How much text it can use.

@@ -50,6 +50,7 @@ void save(const Report& report, const std::filesystem::path& stem);
 
 /// Logs the base model's short-context loss and retrieval at the target beside the trained model's,
 /// from two saved reports, and warns if training did damage.
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after, int64_t base_window);
+void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after,
+                     int64_t base_window);
 
 }  // namespace endprompt::eval

@@ -37,9 +37,10 @@ struct ExportOptions {
   std::string model_card;
 };
 
-/// Writes `weights`, and the files in `description` rewritten for `model`, as a Hugging Face folder,
-/// which appears whole or not at all. Weights pass through in small pieces.
-void export_model(const fs::path& description, const Architecture& model, const TensorSource& weights,
-                  const ExportOptions& options, const fs::path& destination);
+/// Writes `weights`, and the files in `description` rewritten for `model`, as a Hugging Face
+/// folder, which appears whole or not at all. Weights pass through in small pieces.
+void export_model(const fs::path& description, const Architecture& model,
+                  const TensorSource& weights, const ExportOptions& options,
+                  const fs::path& destination);
 
 }  // namespace endprompt::hf

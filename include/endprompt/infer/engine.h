@@ -39,7 +39,9 @@ class Engine {
   const Decoder& decoder() const { return decoder_; }
   Parameters& parameters() const { return parameters_; }
   /// The same weights under another decoder, which may differ in its RoPE.
-  Engine with(const Decoder& decoder) const { return {decoder, parameters_, options_.dtype().toScalarType()}; }
+  Engine with(const Decoder& decoder) const {
+    return {decoder, parameters_, options_.dtype().toScalarType()};
+  }
 
   KvCache new_cache(int64_t capacity) const {
     return {decoder_.architecture(), capacity, options_};
@@ -52,7 +54,8 @@ class Engine {
   at::Tensor decode(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
   /// Of `tokens[first]` and those after it. `first` is at least 1. `positions` has one for each
   /// token; without it they count from 0.
-  Scores score(std::span<const TokenId> tokens, int64_t first, std::span<const int64_t> positions = {}) const;
+  Scores score(std::span<const TokenId> tokens, int64_t first,
+               std::span<const int64_t> positions = {}) const;
 
  private:
   struct Output {
@@ -61,11 +64,13 @@ class Engine {
   };
 
   /// `tokens` holds equally many for each cache. Without `positions`, they follow on from it.
-  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens, std::vector<int64_t> positions = {}) const;
+  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens,
+                 std::vector<int64_t> positions = {}) const;
   at::Tensor logits(const Output& output, Range rows) const;
   /// Calls `visit(range, output)` for each chunk of `tokens`.
   template <typename Visit>
-  void each_chunk(KvCache& cache, std::span<const TokenId> tokens, std::span<const int64_t> positions, Visit visit) const;
+  void each_chunk(KvCache& cache, std::span<const TokenId> tokens,
+                  std::span<const int64_t> positions, Visit visit) const;
 
   const Decoder& decoder_;
   Parameters& parameters_;

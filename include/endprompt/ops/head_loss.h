@@ -32,6 +32,7 @@ struct HeadLoss {
 HeadLoss head_loss(const at::Tensor& hidden, const at::Tensor& head, const Loss& loss,
                    const at::Tensor& head_gradient, int64_t chunk_rows);
 /// The same loss, without a gradient.
-at::Tensor head_loss_alone(const at::Tensor& hidden, const at::Tensor& head, const Loss& loss, int64_t chunk_rows);
+at::Tensor head_loss_alone(const at::Tensor& hidden, const at::Tensor& head, const Loss& loss,
+                           int64_t chunk_rows);
 
 }  // namespace endprompt::ops

@@ -11,7 +11,8 @@ namespace endprompt::ops::reference {
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon);
 Tensor rotate(const Tensor& x, const Rotation& rotation);
 Tensor swiglu(const Tensor& gate_up);
-Tensor attention(const Qkv& inputs, std::span<const Segments> segments = {}, const Tensor& bias = {});
+Tensor attention(const Qkv& inputs, std::span<const Segments> segments = {},
+                 const Tensor& bias = {});
 /// What `amplified_attention` adds to the logits, from int64 `documents` [samples, tokens].
 Tensor amplification_bias(const Tensor& documents, double factor);
 Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets,

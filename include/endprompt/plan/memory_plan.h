@@ -76,7 +76,8 @@ class Planner {
   std::string remedies(const Config::MemoryChoices& fixed, bool evaluates) const;
 
   PlanCosts costs(const MemoryPlan& plan) const {
-    return {memory(plan), offloaded_bytes(plan), checkpoint_bytes(plan), bytes_sent_per_step(plan), flops_per_token()};
+    return {memory(plan), offloaded_bytes(plan), checkpoint_bytes(plan), bytes_sent_per_step(plan),
+            flops_per_token()};
   }
 
  private:
@@ -91,6 +92,9 @@ class Planner {
   double flops_per_token() const;
   int64_t samples_per_rank() const;
   int64_t passes(const MemoryPlan& plan) const;
+  int64_t reductions(const MemoryPlan& plan) const;
+  /// Whether the products add straight into the gradient that AdamW reads.
+  bool adds_in_place(const MemoryPlan& plan) const;
   double seconds_per_step(const MemoryPlan& plan) const;
 
   hf::Architecture model_;

@@ -25,9 +25,14 @@ def screening(size: Size) -> dict[str, Arm]:
         arms[f"`{rope}`, distilled"] = distilled
     ideas: dict[str, dict[str, Any]] = {
         "without amplification": {"context.interleaved.amplify": False},
-        "twice the batch, half the rate": {"train.batch_size": 8, "train.learning_rate": size.rate / 2},
+        "twice the batch, half the rate": {
+            "train.batch_size": 8,
+            "train.learning_rate": size.rate / 2,
+        },
         "a quarter of the samples plain": {"context.interleaved.plain": 0.25},
         "four documents": {"context.interleaved.documents": 4},
     }
     usual = arms["`banded`, distilled"]
-    return arms | {f"`banded`, distilled, {name}": changed(usual, idea) for name, idea in ideas.items()}
+    return arms | {
+        f"`banded`, distilled, {name}": changed(usual, idea) for name, idea in ideas.items()
+    }

@@ -58,7 +58,10 @@ class Judge:
         random = Random(f"{self.split} {index}")
         wording = WORDINGS[self.split][index % len(WORDINGS[self.split])]
         facts = [
-            (self._ids("\n" + wording.format(owner)), self._ids(f" {random.randrange(1000, 10_000)}"))
+            (
+                self._ids("\n" + wording.format(owner)),
+                self._ids(f" {random.randrange(1000, 10_000)}"),
+            )
             for owner in random.sample(OWNERS, FACTS // 2)
         ]
         for _ in range(FACTS // 2):

@@ -35,7 +35,9 @@ class Lab:
     jobs: int
 
     def _run(self, *arguments: object) -> str:
-        result = subprocess.run([self.program, *map(str, arguments)], capture_output=True, text=True)
+        result = subprocess.run(
+            [self.program, *map(str, arguments)], capture_output=True, text=True
+        )
         if result.returncode != 0:
             raise Failure(f"endprompt {arguments[0]} failed\n{result.stderr}")
         return result.stdout
@@ -77,9 +79,13 @@ class Lab:
     def scores(self, arms: list[Arm | None], judge: Judge) -> list[Score]:
         """Of each arm, or for None of the base in its own window."""
         records = [self._home(arm) / f"{judge.name}.json" for arm in arms]
-        missing = {record: arm for record, arm in zip(records, arms, strict=True) if not record.exists()}
+        missing = {
+            record: arm for record, arm in zip(records, arms, strict=True) if not record.exists()
+        }
         with ThreadPoolExecutor(self.jobs) as pool:
-            for record, export in zip(missing, pool.map(self._export, missing.values()), strict=True):
+            for record, export in zip(
+                missing, pool.map(self._export, missing.values()), strict=True
+            ):
                 score = judge.score(export)
                 record.parent.mkdir(parents=True, exist_ok=True)
                 record.with_suffix(".partial").write_text(json.dumps(asdict(score)))

@@ -50,7 +50,8 @@ void endprompt_add_scaled_product(const ScaledProduct& product, CUstream_st* str
   const float one = 1;
   check(cublasLtMatmul(handle, operation.get(), &one, product.input, input.get(), product.gradient,
                        gradient.get(), &one, product.total, total.get(), product.total, total.get(),
-                       /*algo=*/nullptr, product.workspace, ScaledProduct::kWorkspaceBytes, stream));
+                       /*algo=*/nullptr, product.workspace, ScaledProduct::kWorkspaceBytes,
+                       stream));
 }
 
 }  // namespace endprompt::ops::cuda

@@ -40,7 +40,8 @@ struct KlDivergence {
   template <typename Threads>
   ENDPROMPT_INLINE float log_sum_exp(const Threads& team, const T* x) const {
     const float maximum = team.max(width, [&](auto at) { return at.load(x); });
-    return maximum + logf(team.sum(width, [&](auto at) { return exponentials(at.load(x) - maximum); }));
+    return maximum +
+           logf(team.sum(width, [&](auto at) { return exponentials(at.load(x) - maximum); }));
   }
 };
 
