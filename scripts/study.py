@@ -72,7 +72,7 @@ def main() -> None:
         (name for name in field if "distilled" in name), key=lambda name: report.cost(scores[name])
     )
     best = replace(field[winner], flops=size.flops)
-    rival = replace(field[f"`{best.rope}`, EndPrompt"], flops=size.flops)
+    rival = arms.changed(best, arms.ENDPROMPT)  # With the winner's batch and rate too.
     seeded = {
         f"{name}, seed {seed}": arms.changed(arm, {"seed": seed})
         for name, arm in ((winner, best), (f"`{best.rope}`, EndPrompt", rival))

@@ -43,10 +43,10 @@ eval::Baseline measure_baseline(const EvalOptions& options, eval::Probe probe,
       stored.tokenizer().decode(ids) != tokenizer.decode(ids))
     throw InputError("--baseline: {} has another vocabulary than {}", options.baseline,
                      options.model);
-  place.require_room(std::max(probe.lengths.back(), place.model.window), "--baseline");
+  place.require_room(std::max(probe.lengths.back(), place.model.reach()), "--baseline");
 
   const infer::LoadedModel base(*stored.weights(), place);
-  probe.short_length = std::min(probe.short_length, place.model.window);
+  probe.short_length = std::min(probe.short_length, place.model.reach());
   if (probe.text.empty()) {
     probe.text = eval::own_text(base.engine, tokenizer, probe.lengths.back(), options.seed);
     probe.by_position = false;  // Its passages are short.

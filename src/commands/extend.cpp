@@ -50,12 +50,20 @@ std::string training_command(const ExtendOptions& options, const RunSpec& spec, 
   const auto set = [](std::string_view key, const std::string& value) {
     return " --set " + shell_word(std::format("{}={}", key, value));
   };
+  const auto& [headroom, low, high, gain] = spec.stretch.bands;
+  const std::string rope =
+      !spec.stretch.banded()
+          ? ""
+          : set("context.rope", "banded") +
+                set("context.banded",
+                    std::format("{{headroom: {:.3g}, low: {:.3g}, high: {:.3g}, gain: {:.3g}}}",
+                                headroom, low, high, gain));
   return "endprompt train --config distill.yaml" + set("model", options.model) +
-         set("context.target_length", std::to_string(spec.extended.window)) +
+         set("context.target_length", std::to_string(spec.extended.window)) + rope +
          set("data.files", options.data.empty() ? "YOUR_TEXT" : Json(options.data).dump()) +
          (options.text_field == "text" ? "" : set("data.text_field", options.text_field)) +
          set("data.sequence_length",
-             std::to_string(std::min<int64_t>(spec.base.window / 2, 8192))) +
+             std::to_string(std::min<int64_t>(spec.base.reach() / 2, 8192))) +
          set("train.learning_rate", std::format("{:.0e}", rate));
 }
 
@@ -74,7 +82,7 @@ void extend(const ExtendOptions& options, std::ostream& out) {
   eval::Probe probe{.lengths = {target},
                     .depths = 5,
                     .samples = options.samples,
-                    .short_length = std::min<int64_t>(512, spec.base.window),
+                    .short_length = std::min<int64_t>(512, spec.base.reach()),
                     .seed = options.seed,
                     .by_position = false};
   if (!options.data.empty()) {
@@ -113,6 +121,9 @@ void extend(const ExtendOptions& options, std::ostream& out) {
 
   const auto share = comparison.share();
   const bool poor = share && share->value < kGoodShare;
+  if (!share)
+    spdlog::warn(
+        "the base finds nothing in its own window, so nothing shows that the new one works");
   const std::string next =
       poor ? training_command(options, spec, distillation_rate(spec.base, *weights))
            : serve_command(options.out, target);

@@ -204,7 +204,8 @@ std::vector<Key> keys(Config& config) {
           "When ranks add up their gradients. `step` sends less, and holds a whole fp32 gradient "
           "until then."),
       key("train.offload", train.offload, or_auto(flag()), "auto",
-          "Keep AdamW's moments in host memory, which changes no result. `auto` does so where that "
+          "Keep AdamW's moments in host memory, where the same kernel updates them. `auto` does so "
+          "where that "
           "makes a step faster."),
       key("train.from_scratch", train.from_scratch, flag(), false,
           "Start from random weights. `model` then needs only a config.json and a tokenizer."),

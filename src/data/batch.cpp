@@ -84,8 +84,9 @@ CloseUp close_up(const Batch& original, int64_t window, std::optional<TokenId> b
   bounds.push_back(count);
 
   // Stretches of one length are ordinary samples, for which attention is faster.
-  const bool even = std::ranges::all_of(bounds | std::views::pairwise_transform(std::minus()),
-                                        [&](int64_t step) { return step == -bounds[1]; });
+  const auto lengths = bounds | std::views::pairwise_transform(
+                                    [](int64_t begin, int64_t end) { return end - begin; });
+  const bool even = std::ranges::min(lengths) == std::ranges::max(lengths);
   batch.samples = even ? std::ssize(bounds) - 1 : 1;
   if (!even) batch.attention_bounds = {bounds};
   return result;

@@ -40,10 +40,9 @@ class Search {
         base_(base),
         tokenizer_(tokenizer),
         text_(text),
-        drift_(base,
-               Probe{.samples = kPrompts, .text = {std::from_range, text}}.texts(
-                   std::min({kDriftLength, spec.base.window, std::ssize(text)}), tokenizer.bos())) {
-  }
+        drift_(base, Probe{.samples = kPrompts, .text = {std::from_range, text}}.texts(
+                         std::min({kDriftLength, spec.base.reach(), std::ssize(text)}),
+                         tokenizer.bos())) {}
 
   hf::Bands run() {
     const hf::Bands start = spec_.stretch.bands;
@@ -95,8 +94,9 @@ class Search {
     vary(&hf::Bands::headroom, given_.headroom.has_value(), 0.6, 2);
     vary(&hf::Bands::low, given_.low.has_value(), 0.4, 2.5);
     vary(&hf::Bands::high, given_.high.has_value(), 0.25, 1.5);
+    for (hf::Bands& bands : field) bands.headroom = std::max(bands.headroom, 1.0);
     std::erase_if(field, [&](const hf::Bands& bands) {
-      return bands.headroom < 1 || bands.high <= bands.low || bands == spec_.stretch.bands;
+      return bands.high <= bands.low || bands == spec_.stretch.bands;
     });
     return {std::from_range, attempt_all("on spread prompts", field, spread) |
                                  std::views::take(kFinalists) |

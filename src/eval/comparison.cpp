@@ -31,7 +31,7 @@ std::optional<Comparison::Share> Comparison::share() const {
 Baseline::Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer)
     : probe_(std::move(probe)),
       tokenizer_(tokenizer),
-      window_(base.decoder().architecture().window),
+      window_(base.decoder().architecture().reach()),
       drift_(base, probe_.texts(std::min(probe_.short_length, std::ssize(probe_.text)),
                                 tokenizer.bos())) {
   Probe own = probe_;

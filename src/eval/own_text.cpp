@@ -42,7 +42,7 @@ Tokens sample(const at::Tensor& logits, Random& random) {
 
 Tokens own_text(const infer::Engine& engine, const Tokenizer& tokenizer, int64_t count,
                 int64_t seed) {
-  const int64_t length = std::min<int64_t>(512, engine.decoder().architecture().window / 2);
+  const int64_t length = std::min<int64_t>(512, engine.decoder().architecture().reach() / 2);
   const int64_t passages = std::min<int64_t>(ceil_div(count, length), 2 * kOpenings.size());
   spdlog::info("there is no --data, so the base model writes {} tokens of text", passages * length);
   std::vector<Tokens> texts;

@@ -20,7 +20,7 @@ Probe probe_for_run(const RunSpec& spec, const Tokenizer& tokenizer, const Datas
                     int64_t run_samples) {
   const int64_t length = spec.data.sequence_length;
   Probe probe{{length}, spec.probes.depths, spec.probes.samples, length, spec.seed()};
-  probe.add_length(std::min(spec.base.window, spec.extended.window));
+  probe.add_length(std::min(spec.base.reach(), spec.extended.window));
   probe.add_length(spec.extended.window);
   if (!spec.eval_files.empty()) {
     const CorpusSpec& data = spec.data.corpus;

@@ -118,6 +118,11 @@ void compare_reports(const std::filesystem::path& before, const std::filesystem:
   const auto found = [](const Json& report) {
     return 100 * report["retrieval"].back()["accuracy"].get<double>();
   };
+  // Release 0.1.0 had another exam, with one fact and no count of questions.
+  if (!base["retrieval"].back().contains("questions")) {
+    spdlog::info("the run began under another exam; compare it with endprompt eval --baseline");
+    return;
+  }
   spdlog::info(
       "before -> after: loss at {} tokens {:.4f} -> {:.4f}; retrieval at {} tokens {:.0f}% -> "
       "{:.0f}%",

@@ -128,7 +128,7 @@ RopeRule rule_of(const Rope& rope) {
 Bands default_bands(const Rope& base, int64_t base_window, double factor) {
   const auto gain = [](double stretch) { return std::pow(yarn_gain(stretch), 2); };
   if (base.scaling != Scaling::kLlama3)
-    return {.headroom = 2, .low = 4, .high = 64, .gain = gain(factor)};
+    return {.headroom = std::min(2.0, factor), .low = 4, .high = 64, .gain = gain(factor)};
   // It has its headroom, its bands and the gain for its own stretch already.
   const double before = double(base_window) / double(base.original_window);
   return {1, base.low_freq_factor, base.high_freq_factor, gain(before * factor) / gain(before)};

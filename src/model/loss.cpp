@@ -11,9 +11,7 @@ ops::Loss next_token_loss(const Batch& batch, c10::Device device) {
 
 ops::Loss distillation_loss(const Teacher& teacher, const Batch& batch) {
   const c10::Device device = teacher.decoder.device();
-  const hf::Architecture& model = teacher.decoder.architecture();
-  const int64_t reach = model.sliding_window > 0 ? model.sliding_window : model.window;
-  const CloseUp text = close_up(batch, std::min(reach, model.window), teacher.bos);
+  const CloseUp text = close_up(batch, teacher.decoder.architecture().reach(), teacher.bos);
   const HeadInput read = head_input(teacher.decoder, teacher.parameters, text.batch);
   return ops::weighted_kl_divergence(read.hidden.index_select(0, ops::upload(text.rows, device)),
                                      read.matrix, ops::upload(batch.weights, device));

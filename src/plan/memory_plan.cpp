@@ -64,8 +64,8 @@ std::optional<MemoryPlan> Planner::fastest(const Config::MemoryChoices& fixed,
     return best;
   };
   // Offloading is for speed. The state's format, which shapes the result, goes by the GPUs alone.
-  const bool wide = precision == Precision::kFp32 ||
-                    fastest_with(Precision::kFp32, fixed.offload.value_or(false));
+  const bool wide =
+      precision == Precision::kFp32 || fastest_with(Precision::kFp32, /*offloaded=*/false);
   return fastest_with(fixed.state.value_or(wide ? Precision::kFp32 : Precision::kBf16),
                       fixed.offload);
 }

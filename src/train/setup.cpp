@@ -4,6 +4,7 @@
 
 #include "endprompt/base/parallel.h"
 #include "endprompt/data/corpus_files.h"
+#include "endprompt/data/stream.h"
 #include "endprompt/eval/calibration.h"
 #include "endprompt/eval/probe_text.h"
 #include "endprompt/infer/loaded_model.h"
@@ -76,9 +77,14 @@ hf::Bands shared_calibration(const RunSpec& spec, const Config::Banded& given, J
                              const Dataset& dataset) {
   place.require_room(spec.extended.window, "context.rope: calibrated");
   const Json found = Json::parse(job.broadcast([&] {
-    const AllCores all_cores;
+    std::optional<AllCores> all_cores;
+    if (!job.alone()) all_cores.emplace();
     const infer::LoadedModel model(*base_weights(spec, base), place);
-    const Tokens text = dataset.sources().front().corpus.read({0, eval::calibration_tokens(spec)});
+    const Corpus& corpus = dataset.sources().front().corpus;
+    Tokens text;
+    for (int64_t i = 0; i < corpus.samples() && std::ssize(text) < eval::calibration_tokens(spec);
+         ++i)
+      text.append_range(stream::unmarked(corpus.window(i)));
     const auto [headroom, low, high, gain] =
         eval::calibrate(spec, given, model.engine, base.tokenizer(), text);
     return Json{headroom, low, high, gain}.dump();

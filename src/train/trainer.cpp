@@ -111,7 +111,7 @@ class Trainer {
     evaluate({spec_.extended, setup_.device});
     if (const fs::path before = paths_.evaluation(0) += ".json";
         setup_.probe && job_.leads() && fs::exists(before)) {
-      eval::compare_reports(before, paths_.evaluation(last_step) += ".json", spec_.base.window);
+      eval::compare_reports(before, paths_.evaluation(last_step) += ".json", spec_.base.reach());
     }
     return Outcome::kFinished;
   }
@@ -192,7 +192,9 @@ class Trainer {
   distributed::Group& group_;
   distributed::Job& job_;
   TrainingState state_;
-  Decoder base_;  // With it, the weights that a run starts from are the base model again.
+  // The weights were loaded with the query gain in them. This decoder divides it out again and has
+  // the base's RoPE, so over untrained weights it is the base model.
+  Decoder base_;
   GradientAccumulator accumulator_;
   std::vector<Sample> held_out_;
   Progress progress_;

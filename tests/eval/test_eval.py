@@ -88,6 +88,16 @@ def test_the_base_is_measured_without_the_gain_that_its_weights_were_given(check
     assert report_of(checked, 0)["short_loss"] == pytest.approx(expected, rel=1e-6)
 
 
+def test_scores_from_two_different_exams_are_not_compared(checked):
+    checked.train(train__steps=1)
+    before = report_of(checked, 0)
+    for row in before["retrieval"]:
+        del row["questions"]
+    (checked.folder / "eval/step-00000000.json").write_text(json.dumps(before))
+    log = checked.train().stderr
+    assert "another exam" in log and "before -> after" not in log
+
+
 def test_sharded_ranks_measure_what_one_does(checked):
     checked.train()
     sharded = checked.beside("sharded", train__sharding="parameters")

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 from endprompt_tools.random_models import save_random_model
 from support import oracle
-from support.runs import ON_DEVICE, PROSE, assert_close, assert_refused, run_endprompt
+from support.runs import ON_DEVICE, PROSE, assert_close, assert_refused, run_endprompt, write_lines
 
 WINDOW = 512
 
@@ -133,6 +133,22 @@ def test_the_drift_from_a_baseline_equals_transformers(run, base, tmp_path):
         report["baseline"]["retrieval"][0]
         == json.loads(run_endprompt("eval", base, *flags).stdout)["retrieval"][0]
     )
+
+
+def test_a_model_with_a_sliding_window_is_its_own_baseline_within_it(tmp_path):
+    save_random_model(tmp_path, PROSE, "tiny", "mistral", initializer_range=0.1, sliding_window=200)
+    flags = ["--baseline", tmp_path, "--lengths", 400, "--samples", 1, "--json"]
+    report = json.loads(run_endprompt("eval", tmp_path, *flags).stdout)
+    assert report["drift"] == pytest.approx({"kl": 0, "loss": 0}, abs=1e-6)
+    assert report["baseline"]["window"] == 200
+
+
+def test_calibration_reads_rows_of_token_ids(run, base, tmp_path):
+    rows = write_lines(
+        tmp_path / "ids.jsonl", [{"input_ids": [*range(9, 9 + n)]} for n in range(30, 60)]
+    )
+    run.settings |= {"model": base, "context__target_length": 600, "context__rope": "calibrated"}
+    assert "calibration: chose" in run.train(data__files=rows, context__method="tail").stderr
 
 
 def test_a_baseline_with_another_vocabulary_is_refused(base, tmp_path):

@@ -41,6 +41,11 @@ TEST(RunSpec, RoundsTheFactorUpUnlessServersNeedItExact) {
   EXPECT_EQ(spec_of(config, {}, scaled).extended.rope.factor, 5);
 }
 
+TEST(RunSpec, AFactorOfOneStretchesNothing) {
+  const RunSpec spec = spec_of(config_with({"context.target_length=8k", "context.factor=1"}));
+  EXPECT_EQ(std::tuple(spec.extended.rope.factor, spec.stretch.bands.gain), std::tuple(1, 1));
+}
+
 TEST(RunSpec, AScaledBaseKeepsItsTypeAndGetsNoGain) {
   hf::Architecture scaled = kLlama3;
   scaled.rope = {5e5, Scaling::kLlama3, 8, 1024};

@@ -28,6 +28,10 @@ struct Architecture {
   /// What the base model limits its attention to, or 0. An extended model has no such limit.
   int64_t sliding_window = 0;
 
+  /// How many tokens the model has learned to attend to at once.
+  int64_t reach() const {
+    return sliding_window > 0 && sliding_window < window ? sliding_window : window;
+  }
   int64_t qkv_width() const { return (heads + 2 * kv_heads) * head_dim; }
 };
 

@@ -26,7 +26,7 @@ struct BlockAmax {
 struct Pass {
   int64_t samples = 1;
   ops::Rotation rotation;
-  std::span<BlockAmax> fp8 = {};  ///< With one for each block, the blocks multiply in fp8.
+  std::span<BlockAmax> fp8;  ///< With one for each block, the blocks multiply in fp8.
   /// Packed samples and shifted groups replace this, and inference does with a KV cache.
   std::function<ops::Attended(int64_t block, const ops::Qkv&)> attend =
       [](int64_t /*block*/, const ops::Qkv& inputs) { return ops::attention(inputs); };

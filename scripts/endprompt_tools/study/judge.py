@@ -1,4 +1,4 @@
-"""Scores an export in transformers, on an exam that shares no code or wording with `endprompt eval`.
+"""Scores an export in transformers, on an exam that shares no code or wording with ours.
 
 A prompt hides eight numbers that differ only in their owner and eight runs of words drawn from the
 whole vocabulary, and then asks for all sixteen.
@@ -106,4 +106,6 @@ class Judge:
         starts = range(0, len(self.short) - SHORT_LENGTH + 1, SHORT_LENGTH)[:8]
         texts = [self.bos + self.short[start : start + SHORT_LENGTH] for start in starts]
         short_loss = fmean(fmean(self._predict(model, text, 1)[0]) for text in texts)
+        del model
+        torch.cuda.empty_cache()
         return Score(right, len(answer_losses), fmean(answer_losses), short_loss)

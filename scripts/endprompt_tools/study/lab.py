@@ -11,8 +11,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from endprompt_tools.evaluation.files import write_json
 from endprompt_tools.evaluation.process import Failure
 from endprompt_tools.study.judge import Judge, Score
+
+RECIPE = Path(__file__).parents[3] / "configs/distill.yaml"
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Lab:
         return result.stdout
 
     def _home(self, arm: Arm | None) -> Path:
-        key = json.dumps([self.model, self.corpus, arm and asdict(arm)], sort_keys=True)
+        key = json.dumps(
+            [self.model, self.corpus, RECIPE.read_text(), arm and asdict(arm)], sort_keys=True
+        )
         return self.folder / hashlib.sha256(key.encode()).hexdigest()[:12]
 
     def _train(self, arm: Arm, run: Path) -> None:
@@ -56,7 +61,7 @@ class Lab:
             "eval.enabled": False,
             "checkpoint.keep": 1,
         } | arm.settings
-        command = ["train", "--config", "distill.yaml", "--nproc", "1"]
+        command = ["train", "--config", str(RECIPE), "--nproc", "1"]
         command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
         (flops,) = re.findall(r"(\S+) FLOP in a step", self._run(*command, "--dry-run"))
         self._run(*command, f"--set=train.steps={max(1, round(arm.flops / float(flops)))}")
@@ -70,7 +75,7 @@ class Lab:
         if arm.flops:
             self._train(arm, home / "run")
             self._run("export", home / "run", "--out", home / "export")
-            shutil.rmtree(home / "run/checkpoints")
+            shutil.rmtree(home / "run")
         else:
             options = ["--target", f"{arm.stretch}x", "--rope", arm.rope, "--samples", 1]
             self._run("extend", self.model, *options, "--out", home / "export")
@@ -82,13 +87,16 @@ class Lab:
         missing = {
             record: arm for record, arm in zip(records, arms, strict=True) if not record.exists()
         }
-        with ThreadPoolExecutor(self.jobs) as pool:
-            for record, export in zip(
-                missing, pool.map(self._export, missing.values()), strict=True
-            ):
+        # A few at a time: the judge needs the device to itself, and exports are large.
+        pending = list(missing)
+        for start in range(0, len(pending), self.jobs):
+            group = pending[start : start + self.jobs]
+            with ThreadPoolExecutor(self.jobs) as pool:
+                exports = list(pool.map(self._export, (missing[record] for record in group)))
+            for record, export in zip(group, exports, strict=True):
                 score = judge.score(export)
                 record.parent.mkdir(parents=True, exist_ok=True)
-                record.with_suffix(".partial").write_text(json.dumps(asdict(score)))
-                record.with_suffix(".partial").rename(record)
+                write_json(record, asdict(score))
+                shutil.rmtree(record.parent / "export", ignore_errors=True)
                 print(missing[record] or "the base", score, file=sys.stderr, flush=True)
         return [Score(**json.loads(record.read_text())) for record in records]
