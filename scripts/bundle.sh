@@ -21,6 +21,8 @@ bundle=$stage/endprompt
 mkdir -p "$bundle"/{build/{bin,lib},sanitizer}
 tar -c --exclude=__pycache__ configs scripts tests pyproject.toml LICENSE | tar -x -C "$bundle"
 cp -r build-bundle/lib/endprompt "$bundle/build/lib"
+mkdir -p "$bundle/build/share/endprompt"
+ln -s ../../../configs "$bundle/build/share/endprompt/configs"  # Where recipes are found by name.
 for program in "${programs[@]}"; do
   strip -o "$bundle/build/bin/$program" "build-bundle/bin/$program"
 done
