@@ -1,4 +1,4 @@
-# The recommended way to train a longer window. Give it model, context.target_length and data.files.
+# Distillation, sized for a small model. Give it model, context.target_length and data.files.
 output: runs/distill
 data:
   sequence_length: 1024

@@ -12,8 +12,8 @@ class Size:
 
 
 SIZES = {
-    # A final run takes under 30 minutes on two cores.
+    # A final run is about 20 minutes' work for two Zen 5 cores.
     "cpu": Size("HuggingFaceTB/SmolLM-135M", length=1024, rate=4e-4, flops=3e14, prompts=6),
-    # A final run takes about an hour on one H100.
+    # A final run is about an hour's work for an H100 at 40% of its peak.
     "gpu": Size("meta-llama/Meta-Llama-3-8B", length=8192, rate=4e-5, flops=1.3e18, prompts=12),
 }
