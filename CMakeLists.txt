@@ -43,16 +43,11 @@ endprompt_layer(base USES spdlog::spdlog nlohmann_json::nlohmann_json PkgConfig:
                           PkgConfig::utf8proc OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 endprompt_layer(config USES endprompt_base PkgConfig::yaml)
 endprompt_layer(tokenizer USES endprompt_base PkgConfig::pcre2 PkgConfig::sentencepiece)
-endprompt_layer(data USES endprompt_config endprompt_tokenizer PkgConfig::zlib PkgConfig::zstd)
-include(cmake/Parquet.cmake)
 endprompt_layer(hf USES endprompt_config endprompt_libtorch_headers)
-
-# Hub downloads run in the environment that LibTorch came from. A wheel's launcher names its own.
-if(NOT ENDPROMPT_RUN_PACKAGES)
-  set(run_python ${Python_EXECUTABLE})
-endif()
-set_property(SOURCE src/hf/hub.cpp
-             PROPERTY COMPILE_DEFINITIONS ENDPROMPT_BUILD_PYTHON="${run_python}")
+include(cmake/Python.cmake)
+endprompt_layer(data USES endprompt_hf endprompt_tokenizer BZip2::BZip2 PkgConfig::lzma
+                          PkgConfig::rapidjson PkgConfig::zlib PkgConfig::zstd)
+include(cmake/Tables.cmake)
 
 endprompt_layer(ops USES endprompt_config endprompt_libtorch)
 # Neither flag changes a result. Without them, GCC vectorises no loop with sqrtf, expf or a select.

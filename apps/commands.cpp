@@ -9,7 +9,10 @@
 #include <spdlog/spdlog.h>
 
 #include "endprompt/base/error.h"
+#include "endprompt/base/file.h"
+#include "endprompt/base/json.h"
 #include "endprompt/base/signals.h"
+#include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
 #include "endprompt/distributed/launcher.h"
 #include "endprompt/hf/export.h"
@@ -18,7 +21,24 @@
 namespace endprompt::cli {
 namespace {
 
-constexpr const char* kModelHelp = "A Hugging Face folder, a hub id or a run folder";
+constexpr const char* kTargetHelp = "A length, as 32k, or a multiple of the window, as 4x";
+constexpr const char* kModelHelp =
+    "A Hugging Face folder, a peft adapter, a hub id or a run folder";
+
+/// An option that names files. A shell leaves the `~` of `--out=~/x` as it is.
+template <typename T>
+CLI::Option* add_path(CLI::App& command, const char* name, T& value, const char* help) {
+  return command.add_option(name, value, help)->transform(expand_home)->allow_extra_args(false);
+}
+
+CLI::Validator one_of(const std::vector<std::string>& names) {
+  const auto check = [names](const std::string& given) -> std::string {
+    if (std::ranges::contains(names, given)) return "";
+    return std::format("expected {}, found {}{}", join(names, " or "), given,
+                       did_you_mean(given, names));
+  };
+  return {check, std::format("{{{}}}", join(names, ","))};
+}
 
 /// Adds a subcommand whose options live as long as it does.
 template <typename Options, typename Run>
@@ -39,24 +59,44 @@ CLI::Option* add_choice(CLI::App& command, const char* name, T& value,
   names.reserve(choices.size());
   for (const auto& choice : choices) names.push_back(choice.first);
   const auto set = [&value, choices](const std::string& chosen) { value = choices.at(chosen); };
-  return command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(names));
+  return command.add_option_function<std::string>(name, set, help)->check(one_of(names));
 }
 
 struct ConfigOptions {
   std::string file;
+  std::string model;
+  std::vector<std::string> data;
+  std::string target;
+  std::string output;
   std::vector<std::string> overrides;
 
   void declare(CLI::App& command) {
-    command
-        .add_option(
-            "--config", file,
-            "A JSON or YAML file, or a shipped recipe's name; `endprompt keys` lists the keys")
-        ->required();
+    add_path(command, "--config", file,
+             "A JSON or YAML file, or a shipped recipe's name. Without one, the recommended recipe "
+             "is used");
+    add_path(command, "--model", model, kModelHelp);
+    add_path(command, "--data", data, "Long text, or chats to replay; may be repeated");
+    command.add_option("--target", target, kTargetHelp);
+    add_path(command, "--out", output, "The run folder");
     // One value each time, or CLI11 would split key=[a,b] and swallow what follows.
-    command.add_option("--set", overrides, "Override a key, as key=value; may be repeated")
+    command
+        .add_option("--set", overrides, "Override a key, as key=value; `endprompt keys` lists them")
         ->allow_extra_args(false);
   }
-  Config load() const { return load_config(file, overrides); }
+
+  Config load() const {
+    std::vector<std::string> all;
+    for (const auto& [key, value] : std::map<std::string, Json>{{"model", model},
+                                                                {"data.files", data},
+                                                                {"context.target_length", target},
+                                                                {"output", output}}) {
+      if (!value.empty() && value != "") all.push_back(key + '=' + value.dump());
+    }
+    all.append_range(overrides);
+    if (file.empty() && all.empty())
+      throw InputError("give --config, or --model, --data, --target and --out; see --help");
+    return load_config(file, all);
+  }
 };
 
 int run_training(const Config& config, std::optional<int> nproc,
@@ -81,7 +121,7 @@ void add_train(CLI::App& app, const std::vector<std::string>& arguments, int& ex
   };
   const auto [command, options] =
       add<Options>(app, "train", "Extend a model, or resume doing so",
-                   "--config configs/llama3_64k.json --set data.files=my_corpus/",
+                   "--model HuggingFaceTB/SmolLM-135M --data books/ --target 4x --out runs/smollm",
                    [arguments, &exit_code](const Options& given) {
                      if (given.dry) return dry_run(given.load(), given, std::cout);
                      exit_code = run_training(given.load(), given.ranks, arguments);
@@ -101,18 +141,22 @@ void add_export(CLI::App& app) {
   struct Options {
     std::string run;
     std::string out;
+    std::string push;
     hf::ExportOptions format;
   };
-  const auto [command, options] = add<Options>(
-      app, "export", "Write a checkpoint as a Hugging Face folder",
-      "runs/llama3_64k --out llama3-64k",
-      [](const Options& given) { export_run(given.run, given.out, given.format, std::cout); });
-  command->add_option("RUN_OR_CHECKPOINT", options->run, "A run folder means its newest checkpoint")
+  const auto [command, options] =
+      add<Options>(app, "export", "Write a checkpoint as a Hugging Face folder",
+                   "runs/llama3_64k --out llama3-64k", [](const Options& given) {
+                     export_run(given.run, given.out, given.format, std::cout, given.push);
+                   });
+  add_path(*command, "RUN_OR_CHECKPOINT", options->run, "A run folder means its newest checkpoint")
       ->required();
-  command->add_option("--out", options->out, "A new or empty folder")->required();
+  add_path(*command, "--out", options->out, "A new or empty folder")->required();
   add_choice(*command, "--dtype", options->format.dtype,
              {{"bf16", hf::Dtype::kBf16}, {"fp16", hf::Dtype::kFp16}, {"fp32", hf::Dtype::kFp32}},
-             "Default: bf16");
+             "Default: bf16, or fp32 where rounding would lose the training");
+  command->add_option("--push", options->push,
+                      "Also upload it, to a private repository of this name");
   command->add_option("--shard-size", options->format.shard_bytes, "Default: 5GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
 }
@@ -128,8 +172,7 @@ void add_inspect(CLI::App& app) {
       ->check(CLI::NonNegativeNumber);
   command->add_flag("--json", options->json,
                     "One line a sample: input_ids, position_ids, loss_weights");
-  command->add_option("--svg", options->svg,
-                      "Also chart the supervision by distance, in this file");
+  add_path(*command, "--svg", options->svg, "Also chart the supervision by distance, in this file");
 }
 
 void add_tokenize(CLI::App& app) {
@@ -141,13 +184,13 @@ void add_tokenize(CLI::App& app) {
       add<Options>(app, "tokenize", "Print the token ids of corpus text, without BOS or EOS",
                    "HuggingFaceTB/SmolLM2-135M --input rows.jsonl",
                    [](const Options& given) { tokenize(given.model, given.input, std::cout); });
-  command->add_option("MODEL", options->model, kModelHelp)->required();
-  command->add_option("--input", options->input, "Rows with a \"text\" field, as in a corpus")
+  add_path(*command, "MODEL", options->model, kModelHelp)->required();
+  add_path(*command, "--input", options->input, "Rows with a \"text\" field, as in a corpus")
       ->required();
 }
 
 void declare(CLI::App& command, InferenceOptions& options) {
-  command.add_option("MODEL", options.model, kModelHelp)->required();
+  add_path(command, "MODEL", options.model, kModelHelp)->required();
   add_choice(command, "--device", options.device,
              {{"auto", std::nullopt}, {"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}},
              "Choose among GPUs with CUDA_VISIBLE_DEVICES");
@@ -158,16 +201,27 @@ void declare(CLI::App& command, InferenceOptions& options) {
 
 void add_generate(CLI::App& app) {
   const auto [command, options] =
-      add<GenerateOptions>(app, "generate", "Continue prompts greedily",
-                           "llama3-64k --input prompts.jsonl --output answers.jsonl", generate);
+      add<GenerateOptions>(app, "generate", "Answer one prompt, or a file of them",
+                           "llama3-64k --chat --prompt 'Who wrote Frankenstein?'", generate);
   declare(*command, *options);
+  command->add_option("--prompt", options->prompt, "Its answer streams to stdout; - is stdin");
+  CLI::Option* input =
+      add_path(*command, "--input", options->input,
+               R"(JSON Lines with "prompt", "messages" or "input_ids"; - is stdin)");
+  add_path(*command, "--output", options->output, "JSON Lines, in input order; - is stdout")
+      ->needs(input);
+  command->add_flag("--chat", options->chat,
+                    "A prompt is a user's turn, in the model's chat template");
+  command->add_option("--temperature", options->temperature, "0 is greedy")
+      ->check(CLI::Range(0.0, 1e6));
   command
-      ->add_option("--input", options->input,
-                   R"(JSON Lines with "prompt" or "input_ids"; - is stdin)")
-      ->required();
-  command->add_option("--output", options->output, "JSON Lines, in input order; - is stdout")
-      ->required();
-  command->add_option("--max-new-tokens", options->max_new_tokens, "Unless a line gives its own")
+      ->add_option("--top-p", options->top_p,
+                   "Sample among the likeliest tokens that have so much probability")
+      ->check(CLI::Range(0.0, 1.0));
+  command->add_option("--seed", options->seed, "Decides the samples");
+  command
+      ->add_option("--max-new-tokens", options->max_new_tokens,
+                   "Default: 128, or 1024 for --prompt; a line may give its own")
       ->check(CLI::Range(0, INT32_MAX));
   command
       ->add_option("--batch-size", options->batch_size, "The most sequences that decode together")
@@ -179,10 +233,8 @@ void add_generate(CLI::App& app) {
 
 void declare_exam(CLI::App& command, ExamOptions& options) {
   declare(command, options);
-  command
-      .add_option("--data", options.data,
-                  "Long text, to hide facts in and for the losses; may be repeated")
-      ->allow_extra_args(false);
+  add_path(command, "--data", options.data,
+           "Long text, to hide facts in and for the losses; may be repeated");
   command.add_option("--text-field", options.text_field, "Of JSON rows in --data");
   command
       .add_option("--samples", options.samples,
@@ -198,8 +250,16 @@ void add_eval(CLI::App& app) {
                        "llama3-64k --baseline meta-llama/Meta-Llama-3-8B --data books/",
                        [](const EvalOptions& given) { evaluate(given, std::cout); });
   declare_exam(*command, *options);
-  command->add_option("--baseline", options->baseline,
-                      "The base model: adds its scores, the share and the drift");
+  CLI::Option* baseline = add_path(*command, "--baseline", options->baseline,
+                                   "The base model: adds its scores, the share and the drift");
+  add_path(*command, "--chat", options->chats,
+           "Chats, to measure the drift on the assistant's turns")
+      ->needs(baseline);
+  command
+      ->add_option("--max-drift", options->max_drift,
+                   "Exit 1 if a drift is over so many nats of KL a token")
+      ->check(CLI::NonNegativeNumber)
+      ->needs(baseline);
   command
       ->add_option("--lengths", options->lengths, "Default: the window, and its halves down to 4k")
       ->delimiter(',')
@@ -208,7 +268,7 @@ void add_eval(CLI::App& app) {
       ->add_option("--depths", options->depths,
                    "Places in a prompt for which retrieval is reported")
       ->check(CLI::Range(1, 101));
-  command->add_option("--out", options->out, "A folder for eval.json and the heat map eval.svg");
+  add_path(*command, "--out", options->out, "A folder for eval.json and the heat map eval.svg");
 }
 
 void add_extend(CLI::App& app) {
@@ -217,13 +277,10 @@ void add_extend(CLI::App& app) {
       "HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k",
       [](const ExtendOptions& given) { extend(given, std::cout); });
   declare_exam(*command, *options);
-  command
-      ->add_option("--target", options->target,
-                   "A length, as 32k, or a multiple of the window, as 4x")
-      ->required();
-  command->add_option("--out", options->out, "A new or empty folder")->required();
+  command->add_option("--target", options->target, kTargetHelp)->required();
+  add_path(*command, "--out", options->out, "A new or empty folder")->required();
   command->add_option("--rope", options->rope, "Default: calibrated; banded skips the search")
-      ->check(CLI::IsMember({"calibrated", "banded", "auto", "linear", "ntk", "yarn", "llama3"}));
+      ->check(one_of({"calibrated", "banded", "auto", "linear", "ntk", "yarn", "llama3"}));
 }
 
 }  // namespace
@@ -236,6 +293,13 @@ void add_commands(CLI::App& app, const std::vector<std::string>& arguments, int&
   add_tokenize(app);
   add_generate(app);
   add_eval(app);
+  const auto [window, model] = add<std::string>(
+      app, "window", "Print a model's real window and its RoPE", "HuggingFaceTB/SmolLM-135M",
+      [](const std::string& given) { show_window(given, std::cout); });
+  add_path(*window, "MODEL", *model, kModelHelp)->required();
+  app.add_subcommand("init", "Print a short config to start from")->callback([] {
+    std::cout << starter_config();
+  });
   app.add_subcommand("doctor", "List versions and devices, and check every fused operator")
       ->callback([&exit_code] { exit_code = doctor(std::cout) ? kSuccess : kFailure; });
   app.add_subcommand("keys", "Print every config key as a Markdown table")->callback([] {

@@ -45,6 +45,8 @@ int run(int argc, char** argv) {
   app.footer(
       "Example:\n"
       "  endprompt extend HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k\n"
+      "  endprompt train --model HuggingFaceTB/SmolLM-135M --data books/ --target 8x --out "
+      "runs/smollm\n"
       "  endprompt train --config configs/llama3_64k.json --set data.files=my_corpus/\n"
       "  endprompt export runs/llama3_64k --out llama3-64k\n"
       "  endprompt eval llama3-64k --data books/");

@@ -25,6 +25,7 @@ use_system() {
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
     { say "Python 3.11 or later is not on PATH" && return 1; }
   apt_install ca-certificates ccache ninja-build pkg-config python3-venv \
+    libbz2-dev liblzma-dev rapidjson-dev \
     libcli11-dev libgmock-dev libgtest-dev libpcre2-dev libsentencepiece-dev libspdlog-dev \
     libutf8proc-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev ||
     { (($? == 3)) && return 1 || exit 1; }

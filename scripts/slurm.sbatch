@@ -14,10 +14,12 @@
 # Long enough for one step and one checkpoint. It goes to the ranks, not to this script.
 #SBATCH --signal=USR1@600
 
-# Pre-emption signals this script too, which must outlive the ranks' save.
+# Pre-emption leaves time to save only if the partition or QOS has a GraceTime of that length.
+# It signals this script too, which must outlive the ranks' save.
 trap : TERM
 
-srun "${ENDPROMPT:-build/bin/endprompt}" train "$@"
+# From SLURM 22.05 on, srun does not inherit --cpus-per-task.
+srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${ENDPROMPT:-build/bin/endprompt}" train "$@"
 status=$?
 
 # 75 means stopped and resumable. A job that was cancelled by hand is no longer RUNNING.

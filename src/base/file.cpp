@@ -8,12 +8,13 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <sys/file.h>
+#include <pwd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "endprompt/base/error.h"
+#include "endprompt/base/process.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
@@ -101,11 +102,13 @@ void File::sync() {
   if (::fsync(descriptor_) != 0) fail(path_, "write");
 }
 
-std::optional<LockFile> LockFile::acquire(const fs::path& path, int flags) {
+std::optional<LockFile> LockFile::acquire(const fs::path& path, int command) {
   while (true) {
     File file = File::append(path);
-    if (::flock(file.descriptor_, LOCK_EX | flags) != 0) {
-      if (errno == EWOULDBLOCK) return std::nullopt;
+    // GPFS keeps flock within one node. A lock on the open file description reaches them all.
+    struct flock whole{.l_type = F_WRLCK};
+    if (::fcntl(file.descriptor_, command, &whole) != 0) {
+      if (errno == EAGAIN || errno == EACCES) return std::nullopt;
       if (errno != EINTR) fail(path, "lock");
       continue;
     }
@@ -119,10 +122,10 @@ std::optional<LockFile> LockFile::acquire(const fs::path& path, int flags) {
   }
 }
 
-LockFile LockFile::wait_for(const fs::path& path) { return acquire(path, 0).value(); }
+LockFile LockFile::wait_for(const fs::path& path) { return acquire(path, F_OFD_SETLKW).value(); }
 
 LockFile LockFile::take(const fs::path& path, const fs::path& guarded) {
-  if (auto lock = acquire(path, LOCK_NB)) return std::move(*lock);
+  if (auto lock = acquire(path, F_OFD_SETLK)) return std::move(*lock);
   throw InputError("{}: another job is using it", guarded.string());
 }
 
@@ -154,6 +157,22 @@ std::vector<fs::path> glob_paths(const fs::path& pattern) {
   std::vector<fs::path> paths(std::from_range, std::span(found.gl_pathv, found.gl_pathc));
   ::globfree(&found);
   return paths;
+}
+
+std::string expand_home(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const size_t slash = std::min(path.find('/'), path.size());
+  const std::string user = path.substr(1, slash - 1);
+  if (const auto home = environment("HOME"); home && user.empty())
+    return *home + path.substr(slash);
+  const passwd* account = user.empty() ? ::getpwuid(::getuid()) : ::getpwnam(user.c_str());
+  return account == nullptr ? path : account->pw_dir + path.substr(slash);
+}
+
+fs::path nearest_existing(const fs::path& path) {
+  fs::path existing = fs::absolute(path);
+  while (!fs::exists(existing)) existing = existing.parent_path();
+  return existing;
 }
 
 std::string read_file(const fs::path& path) {

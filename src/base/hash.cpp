@@ -19,10 +19,11 @@ Hasher& Hasher::add(std::span<const std::byte> bytes) {
   return *this;
 }
 
-Hasher& Hasher::add_file(const fs::path& path) {
+Hasher& Hasher::add_file(const fs::path& path, int64_t most) {
   const File file = File::open(path);
   std::vector<std::byte> buffer(size_t{1} << 18);
-  for (int64_t offset = 0, size = file.size(); offset < size; offset += std::ssize(buffer)) {
+  for (int64_t offset = 0, size = std::min(most, file.size()); offset < size;
+       offset += std::ssize(buffer)) {
     const auto piece = std::span(buffer).first(std::min(std::ssize(buffer), size - offset));
     file.read_at(offset, piece);
     add(piece);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <format>
-#include <print>
 #include <string>
 
 #include <spdlog/spdlog.h>
@@ -33,7 +32,7 @@ void ProgressLine::show(double done, std::string_view text) {
   if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     line = line.substr(0, size.ws_col - 1);  // A line that wraps cannot be redrawn.
   }
-  std::print(stderr, "{}{}\r", kEraseLine, line);
+  std::fputs(std::format("{}{}\r", kEraseLine, line).c_str(), stderr);  // The terminal may be gone.
   drawn_ = true;
 }
 

@@ -25,25 +25,38 @@ void handle(void (*handler)(int)) {
   struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
-  for (const int signal : kStopSignals) ::sigaction(signal, &action, nullptr);
+  for (const int signal : stop_signals()) ::sigaction(signal, &action, nullptr);
 }
 
 sigset_t mask(int how) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : kStopSignals) sigaddset(&signals, signal);
+  for (const int signal : stop_signals()) sigaddset(&signals, signal);
   ::pthread_sigmask(how, &signals, nullptr);
   return signals;
 }
 
 }  // namespace
 
+const std::vector<int>& stop_signals() {
+  static const std::vector<int> signals = [] {
+    struct sigaction hangup{};
+    ::sigaction(SIGHUP, nullptr, &hangup);
+    return hangup.sa_handler == SIG_IGN ? std::vector{SIGTERM, SIGINT, SIGUSR1}
+                                        : std::vector{SIGTERM, SIGINT, SIGUSR1, SIGHUP};
+  }();
+  return signals;
+}
+
 void exit_on_stop_signal() {
   handle([](int /*signal*/) { ::_exit(kResumable); });
   mask(SIG_UNBLOCK);
 }
 
-void note_stop_signals() { handle(note); }
+void note_stop_signals() {
+  handle(note);
+  std::signal(SIGPIPE, SIG_IGN);  // A hang-up also ends the `tee` that the log goes through.
+}
 
 bool stop_was_requested() { return requested_at != 0; }
 

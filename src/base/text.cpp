@@ -59,6 +59,11 @@ std::string nearest(std::string_view word, std::span<const std::string> candidat
                           [&](const std::string& other) { return edit_distance(word, other); });
 }
 
+std::string did_you_mean(const std::string& word, std::span<const std::string> candidates) {
+  if (candidates.empty()) return "";
+  return std::format("; did you mean \"{}\"?", nearest(lower_case(word), candidates));
+}
+
 std::string format_bytes(int64_t bytes) {
   const double mebibytes = std::ldexp(static_cast<double>(bytes), -20);
   if (mebibytes >= 1024) return std::format("{:.1f} GiB", mebibytes / 1024);

@@ -2,6 +2,8 @@
 #include <format>
 #include <ostream>
 
+#include <omp.h>
+
 #include "commands/preview.h"
 #include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
@@ -9,6 +11,7 @@
 #include "endprompt/ops/device.h"
 #include "endprompt/plan/execution.h"
 #include "endprompt/plan/open_dataset.h"
+#include "endprompt/plan/recipe.h"
 #include "endprompt/store/stored_model.h"
 
 namespace endprompt {
@@ -36,14 +39,36 @@ Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis
   return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
 }
 
+/// By arithmetic alone, at 40% of a device's peak.
+std::string time_for(double flops, const Execution& execution, const hf::Architecture& model) {
+  constexpr double kUtilisation = 0.4;
+  const Hardware& hardware = execution.hardware;
+  const MemoryPlan& plan = execution.memory;
+  flops *= 1 + kRecomputedShare * double(plan.recompute) / double(model.blocks);
+  if (hardware.device == DeviceKind::kCpu) {
+    // Twice that is usual on a CPU, with two multiply-adds a cycle at 2.5 GHz.
+    const double core = 2 * kUtilisation * 2.5e9 * (__builtin_cpu_supports("avx512f") ? 64 : 32);
+    const double seconds = flops / core / omp_get_max_threads();
+    return std::format("{:.2g} hours ({}), an estimate for {} cores; 0 GPU-hours", seconds / 3600,
+                       format_duration(seconds), omp_get_max_threads());
+  }
+  const double peak = plan.precision == Precision::kFp32 ? 67e12 : 989e12;
+  const double seconds = flops / (kUtilisation * peak);
+  return std::format(
+      "{:.3g} hours ({}) and {:.3g} GPU-hours, an estimate for H100s at 40% of their peak; an A100 "
+      "takes three times as long",
+      seconds / 3600 / hardware.ranks, format_duration(seconds / hardware.ranks), seconds / 3600);
+}
+
 }  // namespace
 
 int default_ranks(const Config& config) {
   return config.device == DeviceKind::kCpu ? 1 : std::max(1, ops::visible_gpus().usable);
 }
 
-void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& out) {
-  const StoredModel base(config.model);
+void dry_run(const Config& given, const Hypothesis& hypothesis, std::ostream& out) {
+  const StoredModel base(given.model, hf::Need::kConfig);
+  const Config config = completed_for(given, base);
   const std::optional<RunRecord> stored = run_to_resume(config);
   const RunSpec spec = resolve_run(config, base.architecture(), stored, default_cache_folder());
   const Hardware hardware = hardware_to_plan_for(config, hypothesis);
@@ -60,8 +85,10 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
     std::print(out, "{:<14}{}\n", label, text);
   };
   row("model", std::format("{} ({} parameters)", config.model, parameters));
-  row("window", std::format("{} -> {}", base.architecture().window, model.window));
+  row("window", std::format("{} -> {}", spec.base_window, model.window));
   row("rope", describe(model.rope) + (spec.awaits_calibration ? ", until calibration" : ""));
+  if (const auto choices = recipe_choices(given, config); !stored && !choices.empty())
+    row("recipe", join(choices, ", "));
   row("batch", std::format("{} x {} tokens", spec.optimizer.batch_size, length));
   row("arithmetic",
       std::format("{:.4g} FLOP in a step",
@@ -69,10 +96,13 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
   try {  // Only a budget in epochs needs the corpus, and a plan is still of use without it.
     const StepSchedule schedule =
         spec.counts_epochs()
-            ? spec.schedule(open_dataset(spec, base.tokenizer()).samples_per_epoch())
+            ? spec.schedule(
+                  open_dataset(spec, base.tokenizer(spec.tokenizer_options())).samples_per_epoch())
             : spec.schedule();
     row("steps", std::to_string(schedule.steps()));
     row("tokens", std::to_string(schedule.samples() * length));
+    row("time", time_for(execution.costs.flops_per_token * double(schedule.samples() * length),
+                         execution, model));
   } catch (const InputError& error) {
     row("steps", std::format("unknown, for a budget in epochs: {}", error.what()));
   }
@@ -92,7 +122,7 @@ void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& o
   row("sent", format_bytes(execution.costs.bytes_sent_per_step) + " by each rank in a step");
   row("checkpoint",
       std::format("{}, and up to {} at a time", format_bytes(execution.costs.checkpoint_bytes),
-                  config.checkpoint.keep + 1));
+                  spec.checkpoint.keep + 1));
 }
 
 }  // namespace endprompt

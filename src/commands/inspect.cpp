@@ -8,6 +8,7 @@
 #include "endprompt/data/coverage.h"
 #include "endprompt/model/rotary.h"
 #include "endprompt/plan/open_dataset.h"
+#include "endprompt/plan/recipe.h"
 #include "endprompt/store/stored_model.h"
 
 namespace endprompt {
@@ -43,7 +44,8 @@ void print_json(const Sample& sample, bool packed, std::ostream& out) {
   std::print(out, R"({{"input_ids":[{}],"position_ids":[{}],"loss_weights":[{}])",
              join(sample.input_ids, ","), join(sample.position_ids, ","),
              join(sample.loss_weights, ","));
-  if (packed) std::print(out, R"(,"boundaries":[{}])", join(sample.boundaries, ","));
+  if (packed || !sample.boundaries.empty())
+    std::print(out, R"(,"boundaries":[{}])", join(sample.boundaries, ","));
   if (!sample.documents.empty()) {
     std::print(out, R"(,"documents":[{}],"amplification":{})", join(sample.documents, ","),
                sample.amplification);
@@ -82,13 +84,14 @@ void print_smoothness_bound(const hf::Architecture& model, std::ostream& out) {
 
 }  // namespace
 
-void inspect(const Config& config, const InspectOptions& options, std::ostream& out) {
+void inspect(const Config& given, const InspectOptions& options, std::ostream& out) {
   constexpr int64_t kShownByDefault = 3;
-  const StoredModel base(config.model);
+  const StoredModel base(given.model, hf::Need::kTokenizer);
+  const Config config = completed_for(given, base);
   const RunSpec spec =
       resolve_run(config, base.architecture(), run_to_resume(config), default_cache_folder());
   const hf::Architecture& model = spec.extended;
-  const Tokenizer tokenizer = base.tokenizer();
+  const Tokenizer tokenizer = base.tokenizer(spec.tokenizer_options());
   const Dataset dataset = open_dataset(spec, tokenizer);
   const StepSchedule schedule = spec.schedule(dataset.samples_per_epoch());
   const int64_t shown =

@@ -19,7 +19,7 @@ library_name: transformers
 {} The base model's licence applies.
 Measure how much of the window works for your task before you rely on it.
 
-## Recipe
+{}## Recipe
 
 {}
 ## Serve
@@ -43,8 +43,12 @@ std::string ModelCard::text(const fs::path& destination) const {
   const bool from_hub = !revision.empty();
   std::string recipe = row("base model", from_hub ? base + '@' + revision : last_name(base));
   for (const auto& [name, value] : settings) recipe += row(name, value);
-  return std::format(kCard, from_hub ? "base_model: " + base + '\n' : "", window, summary, recipe,
-                     serve_command(last_name(destination), window));
+  return std::format(
+      kCard, from_hub ? "base_model: " + base + '\n' : "", window, summary,
+      measured ? "## Measured\n\nBy `endprompt eval`, on the base and on this model.\n\n" +
+                     measured->to_markdown() + '\n'
+               : "",
+      recipe, serve_command(last_name(destination), window));
 }
 
 std::string shell_word(const std::string& word) {

@@ -6,6 +6,7 @@
 
 #include "endprompt/base/file.h"
 #include "endprompt/base/json.h"
+#include "endprompt/eval/report.h"
 
 namespace endprompt {
 
@@ -16,6 +17,7 @@ struct ModelCard {
   int64_t window;
   std::string summary;
   std::vector<std::pair<std::string, Json>> settings;
+  std::optional<eval::BeforeAndAfter> measured;
 
   std::string text(const fs::path& destination) const;
 };

@@ -7,7 +7,7 @@ namespace endprompt {
 
 void tokenize(const std::string& model, const fs::path& input, std::ostream& out) {
   CorpusFile rows(input);
-  rows.holds_rows = true;
+  if (!rows.format) rows.format = DataFormat::kJson;
   std::string line;
   read_documents(std::span(&rows, 1), load_tokenizer(model), {}, [&](const Passage& row) {
     line = R"({"input_ids":[)";

@@ -8,6 +8,7 @@
 
 #include "config/keys.h"
 #include "config/settings.h"
+#include "config/suggest.h"
 #include "config/types.h"
 #include "endprompt/base/file.h"
 #include "endprompt/base/text.h"
@@ -19,22 +20,6 @@ using config::Key;
 using config::Setting;
 
 constexpr std::array kBudgets{"train.epochs", "train.steps", "train.tokens"};
-
-/// Someone who writes "learning_rate" at the top level means train.learning_rate, however far apart
-/// the two names are, so a key's last part is a candidate too.
-std::string suggest(const std::string& unknown, const std::vector<Key>& keys) {
-  const auto leaf = [](const std::string& name) { return name.substr(name.rfind('.') + 1); };
-  std::map<std::string, std::string> meanings;
-  std::vector<std::string> spellings;
-  for (const Key& key : keys) {
-    if (leaf(key.name) == leaf(unknown)) return key.name;
-    for (const std::string& spelling : {key.name, leaf(key.name)}) {
-      meanings[spelling] = key.name;
-      spellings.push_back(spelling);
-    }
-  }
-  return meanings[nearest(unknown, spellings)];
-}
 
 /// Builds a Config from the defaults and any number of layers, the later overriding the earlier.
 class Builder {
@@ -51,8 +36,9 @@ class Builder {
       if (setting.value.is_null() && is_section(setting.name)) continue;
       const Key& key = find(setting.name, origin);
       if (!key.set(setting.value)) {
-        throw InputError("{}: {}: expected {}, found {}", origin, key.name, key.expected,
-                         excerpt(setting.value));
+        throw InputError("{}: {}: expected {}, found {}{}", origin, key.name, key.expected,
+                         excerpt(setting.value),
+                         setting.value.is_string() ? did_you_mean(setting.value, key.names) : "");
       }
       given_.push_back(key.name);
       if (setting.value.is_null() || !std::ranges::contains(kBudgets, key.name)) continue;
@@ -112,7 +98,7 @@ class Builder {
     if (key != keys_.end()) return *key;
     if (is_section(name)) throw InputError("{}: {} is a section; set its keys", origin, name);
     throw InputError("{}: unknown key {}; did you mean \"{}\"?", origin, excerpt(name),
-                     suggest(name, keys_));
+                     config::suggest_key(name, keys_));
   }
 
   Config config_;
@@ -136,7 +122,7 @@ void apply_file(Builder& builder, const fs::path& file, int generation = 0) {
   std::vector<Setting> layer = config::read_settings(file);
   if (const auto parent = std::ranges::find(layer, "extends", &Setting::name);
       parent != layer.end()) {
-    const auto name = config::text().read(parent->value);
+    const auto name = config::path().read(parent->value);
     if (!name)
       throw InputError("{}: extends: expected a file's name, found {}", file.string(),
                        excerpt(parent->value));
@@ -154,11 +140,20 @@ void apply_file(Builder& builder, const fs::path& file, int generation = 0) {
 
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides) {
   Builder builder;
-  apply_file(builder, find_config("", file));
-  for (const std::string& assignment : overrides) {
-    builder.apply(config::parse_override(assignment), "--set");
+  if (file.empty()) {
+    builder.apply({{"train.recipe", "recommended"}}, "");
+  } else {
+    apply_file(builder, find_config("", expand_home(file)));
   }
-  return builder.finish(file.string());
+  std::set<std::string> named;
+  for (const std::string& assignment : overrides) {
+    const std::vector<Setting> layer = config::parse_override(assignment);
+    builder.apply(layer, "--set");
+    for (const Setting& setting : layer) named.insert(setting.name);
+  }
+  Config config = builder.finish(file.empty() ? "the command line" : file.string());
+  config.overrides = std::move(named);
+  return config;
 }
 
 std::map<std::string, Json> settings_of(const Config& config) {
@@ -187,6 +182,20 @@ Config with_settings(const Config& config, const std::map<std::string, Json>& se
   return builder.finish(origin);
 }
 
+Config with_defaults(const Config& config, std::map<std::string, Json> defaults) {
+  std::erase_if(defaults, [&](const auto& each) { return !config.defaults.contains(each.first); });
+  Config result = with_settings(config, defaults, "train.recipe");
+  result.defaults = config.defaults;
+  result.overrides = config.overrides;
+  const auto values = settings_of(result);
+  for (const auto& [name, value] : defaults) result.defaults[name] = values.at(name).dump();
+  return result;
+}
+
+bool names_a_budget(const Config& config) {
+  return !std::ranges::all_of(kBudgets, [&](auto key) { return config.defaults.contains(key); });
+}
+
 Json to_json(const Config& config) {
   Json document;
   for (const auto& [name, value] : settings_of(config)) {
@@ -207,16 +216,6 @@ int64_t parse_length(const std::string& text, const std::string& origin) {
   const config::Type<int64_t> type = config::length();
   if (const auto length = type.read(text)) return *length;
   throw InputError("{}: expected {}, found {}", origin, type.expected, excerpt(text));
-}
-
-int64_t parse_target(const std::string& text, int64_t window, const std::string& origin) {
-  if (!lower_case(text).ends_with('x')) return parse_length(text, origin);
-  const auto multiple = config::real_above(0).read(text.substr(0, text.size() - 1));
-  if (!multiple) {
-    throw InputError("{}: expected a length, as 32k, or a multiple of the window, as 4x, found {}",
-                     origin, excerpt(text));
-  }
-  return parse_length(std::format("{:.0f}", *multiple * double(window)), origin);
 }
 
 std::string config_reference() {

@@ -21,7 +21,42 @@ Key key(std::string name, T& field, const Type<T>& type, std::optional<Json> fal
             if (read) field = *read;
             return read.has_value();
           },
-          [&field, type] { return type.write(field); }};
+          [&field, type] { return type.write(field); },
+          type.names};
+}
+
+/// A length, or a multiple such as 4x.
+Key target_key(Config::Context& context) {
+  Key target = key("context.target_length", context.target_length, length(), kRequired,
+                   "The window L to extend to.");
+  target.expected += ", or a multiple of the base's window, as 4x";
+  target.set = [&context, set_length = target.set](const Json& value) {
+    context.target_multiple.reset();
+    const std::string word = value.is_string() ? lower_case(value) : "";
+    if (!word.ends_with('x')) return set_length(value);
+    context.target_multiple = real_above(0).read(word.substr(0, word.size() - 1));
+    return context.target_multiple.has_value();
+  };
+  target.get = [&context] {
+    return context.target_multiple ? Json(std::format("{}x", *context.target_multiple))
+                                   : Json(context.target_length);
+  };
+  return target;
+}
+
+/// Its `auto` differs from file to file, so a run stores it as unset.
+Type<Auto<DataFormat>> data_format() {
+  using enum DataFormat;
+  const auto names = choice<DataFormat>({{"text", kText},
+                                         {"jsonl", kJson},
+                                         {"json", kJson},
+                                         {"csv", kCsv},
+                                         {"tsv", kTsv},
+                                         {"parquet", kParquet},
+                                         {"arrow", kArrow}});
+  auto type = or_auto(names);
+  type.write = or_unset(names).write;
+  return type;
 }
 
 }  // namespace
@@ -35,19 +70,37 @@ std::vector<Key> keys(Config& config) {
   const Json unset = nullptr;
   const auto state = choice<Precision>({{"fp32", Precision::kFp32}, {"bf16", Precision::kBf16}});
   return {
-      key("model", config.model, text(), kRequired,
-          "The base model: a Hugging Face folder, a hub id or a run folder."),
-      key("output", config.output, text(), kRequired, "The run folder."),
+      key("model", config.model, path(), kRequired,
+          "The base model: a Hugging Face folder, a peft adapter, a hub id or a run folder."),
+      key("output", config.output, path(), kRequired, "The run folder."),
       key("seed", config.seed, integer(0), 0, "Decides the sample order and every other draw."),
       key("device", config.device,
           or_auto(choice<DeviceKind>({{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}})),
           "auto", "`auto` takes a GPU if there is one, and refuses if it is there but unusable."),
 
-      key("data.files", data.files, texts(), kRequired,
-          "JSON Lines, JSON, Parquet and text files, by path, folder or glob."),
+      key("data.files", data.files, paths(), kRequired,
+          "Text, rows or chats: by path, folder, glob or `hf://datasets/OWNER/NAME/GLOB`."),
+      key("data.format", data.format, data_format(), "auto",
+          "Of every file. `auto` goes by its extension, or else by how it begins."),
+      key("data.select", data.select,
+          choice<Selection>({{"training", Selection::kTraining}, {"all", Selection::kAll}}),
+          "training",
+          "`all` also reads a data set's other splits, and the files that lie beside its data."),
       key("data.weights", data.weights, or_unset(list_of(real_above(0), "numbers above 0")), unset,
-          "One for each entry of `data.files`: its share of the samples. Without them, the entries "
-          "are one corpus."),
+          "One for each entry of `data.files`: its share of the samples. Without them, all text is "
+          "one corpus, and all chats are another."),
+      key("data.chat_share", data.chat_share, real_between(0, 1), 0.25,
+          "The share of samples that are chats, where there are both and no weights."),
+      key("data.chat_template", data.chat_template, flag(), true,
+          "Render chats and instruction rows with the model's template."),
+      key("data.chat_date", data.chat_date, or_auto(text()), "auto",
+          "For a template that prints the date, as 2027-01-31. `auto` is the day the run begins."),
+      key("data.end_token", data.end_token, text(), "end_of_text",
+          "Ends each document: a token's spelling, `eos` for the tokenizer's EOS, or "
+          "`end_of_text`, "
+          "which differs where that EOS ends a chat turn."),
+      key("data.tokenizer_settings", data.tokenizer_settings, flag(), true,
+          "Take the added tokens and the BOS that the files beside the tokenizer ask for."),
       key("data.held_out", data.held_out, share(0.5), 0.0,
           "The share of samples that is never trained on. Their loss goes into the metrics."),
       key("data.text_field", data.text_field, text(), "text",
@@ -57,16 +110,23 @@ std::vector<Key> keys(Config& config) {
           "8192."),
       key("data.shuffle", data.shuffle, flag(), true, "Visit samples in a new order each epoch."),
       key("data.waves", data.waves, or_auto(flag()), "auto",
-          "Shuffle the first epoch in ever larger waves of files, and tokenize only those that the "
+          "Shuffle the first epoch in ever larger waves, and tokenize only those that the "
           "run reaches. `auto` does so for a budget in steps or tokens."),
+      key("data.wave_unit", data.wave_unit,
+          choice<WaveUnit>({{"slice", WaveUnit::kSlice}, {"file", WaveUnit::kFile}}), "slice",
+          "A wave is slices from all over the corpus, or whole files, which are quicker to read "
+          "and "
+          "can miss a kind of text."),
       key("data.min_document_tokens", data.min_document_tokens, integer(0), 0,
           "Shorter documents are left out, and counted."),
-      key("data.cache_dir", data.cache_dir, or_auto(text()), "auto",
+      key("data.cache_dir", data.cache_dir, or_auto(path()), "auto",
           "Where token caches are kept. `auto` is `$XDG_CACHE_HOME/endprompt`, or "
           "`~/.cache/endprompt`."),
 
-      key("context.target_length", context.target_length, length(), kRequired,
-          "The window L to extend to."),
+      target_key(context),
+      key("context.base_window", context.base_window, or_auto(length()), "auto",
+          "The window L0 that is stretched. `auto` is the longest distance that the base attends "
+          "over."),
       key("context.rope", context.rope,
           or_auto(choice<RopeRule>({{"banded", RopeRule::kBanded},
                                     {"calibrated", RopeRule::kCalibrated},
@@ -83,8 +143,7 @@ std::vector<Key> keys(Config& config) {
           "The new RoPE base, for `rope: theta`."),
       key("context.banded.headroom", context.banded.headroom, or_unset(real_from(1)), unset,
           "Slow pairs are stretched by this times s. Where one of these four keys is unset, "
-          "`banded` "
-          "has a rule for it, and `calibrated` searches it."),
+          "`banded` has a rule for it, and `calibrated` searches it."),
       key("context.banded.low", context.banded.low, or_unset(real_above(0)), unset,
           "Pairs that turn fewer times than this in the base's window are stretched in full."),
       key("context.banded.high", context.banded.high, or_unset(real_above(0)), unset,
@@ -147,6 +206,10 @@ std::vector<Key> keys(Config& config) {
       key("lora.alpha", config.lora.alpha, real_above(0), 16.0,
           "An adapter is scaled by `alpha / rank`."),
 
+      key("train.recipe", train.recipe,
+          choice<Recipe>({{"none", Recipe::kNone}, {"recommended", Recipe::kRecommended}}), "none",
+          "`recommended` replaces the defaults of the method, the budget and the rate with those "
+          "that suit the model. It is the default when there is no config file."),
       key("train.objective", train.objective,
           choice<Objective>(
               {{"next_token", Objective::kNextToken}, {"distill", Objective::kDistill}}),
@@ -205,8 +268,7 @@ std::vector<Key> keys(Config& config) {
           "until then."),
       key("train.offload", train.offload, or_auto(flag()), "auto",
           "Keep AdamW's moments in host memory, where the same kernel updates them. `auto` does so "
-          "where that "
-          "makes a step faster."),
+          "where that makes a step faster."),
       key("train.from_scratch", train.from_scratch, flag(), false,
           "Start from random weights. `model` then needs only a config.json and a tokenizer."),
       key("train.overlap", train.overlap, flag(), true, "Communicate while computing."),
@@ -219,9 +281,9 @@ std::vector<Key> keys(Config& config) {
           "Measure loss and retrieval before and after training. `auto` does so on GPUs only."),
       key("eval.every_steps", config.eval.every_steps, integer(0), 0,
           "Also measure every so many steps; 0 does not."),
-      key("eval.files", config.eval.files, or_unset(texts()), unset,
-          "Held-out text, best of long documents. By default, the part of the corpus that the run "
-          "reaches last."),
+      key("eval.files", config.eval.files, or_unset(paths()), unset,
+          "Held-out text, best of long documents. By default, `data.held_out`, or else text that "
+          "the base writes."),
       key("eval.depths", config.eval.depths, integer(1, 101), 5,
           "Places in a prompt for which retrieval is reported."),
       key("eval.samples", config.eval.samples, integer(1, 10000), 4,

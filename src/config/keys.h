@@ -18,6 +18,7 @@ struct Key {
   std::string help;
   std::function<bool(const Json&)> set;  ///< False if the value is not acceptable.
   std::function<Json()> get;
+  std::vector<std::string> names;  ///< Of its values, if it is a choice.
 };
 
 std::vector<Key> keys(Config& config);

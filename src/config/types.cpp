@@ -5,6 +5,7 @@
 #include <format>
 #include <limits>
 
+#include "endprompt/base/file.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt::config {
@@ -40,6 +41,10 @@ Type<std::string> text() {
           }};
 }
 
+Type<std::string> path() {
+  return {"a path", [](const Json& value) { return text().read(value).transform(expand_home); }};
+}
+
 Type<bool> flag() {
   return {"true or false", [](const Json& value) -> std::optional<bool> {
             if (value.is_boolean()) return value.get<bool>();
@@ -71,6 +76,11 @@ Type<double> real_from(double least) {
 
 Type<double> real_above(double bound) {
   return real(std::format("a number above {}", bound), [=](double x) { return x > bound; });
+}
+
+Type<double> real_between(double low, double high) {
+  return real(std::format("a number between {} and {}", low, high),
+              [=](double x) { return x > low && x < high; });
 }
 
 Type<double> share(double most) {

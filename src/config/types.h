@@ -21,15 +21,20 @@ struct Type {
   std::string expected;  ///< Completes "expected ..." in an error.
   std::function<std::optional<T>(const Json&)> read;
   std::function<Json(const T&)> write = [](const T& value) { return Json(value); };
+  std::vector<std::string> names = {};  ///< Of a choice, for suggesting one.
 };
 
 Type<std::string> text();
+/// Text in which a leading `~` is expanded.
+Type<std::string> path();
 Type<bool> flag();
 /// Also reads 1e9, and 64k as 65536.
 Type<int64_t> integer(int64_t least, int64_t most = int64_t{1} << 53);
 Type<int64_t> length();
 Type<double> real_from(double least);
 Type<double> real_above(double bound);
+/// Neither bound is allowed.
+Type<double> real_between(double low, double high);
 /// From 0 to `most`.
 Type<double> share(double most);
 /// A number of blocks, `none` or `all`.
@@ -50,7 +55,8 @@ Type<T> choice(const std::vector<std::pair<std::string, T>>& options) {
       },
       [options](const T& value) {
         return Json(std::ranges::find(options, value, &std::pair<std::string, T>::second)->first);
-      }};
+      },
+      names};
 }
 
 /// One value, or a list of them.
@@ -70,6 +76,7 @@ Type<std::vector<T>> list_of(const Type<T>& type, std::string_view plural) {
 }
 
 inline Type<std::vector<std::string>> texts() { return list_of(text(), "texts"); }
+inline Type<std::vector<std::string>> paths() { return list_of(path(), "paths"); }
 
 /// Adds a value that stands for "not set".
 template <typename T>
@@ -81,7 +88,7 @@ Type<std::optional<T>> or_unset(const Type<T>& type, const Json& unset = nullptr
             if (Maybe read = type.read(value)) return read;
             return std::nullopt;
           },
-          [=](const Maybe& value) { return value ? type.write(*value) : unset; }};
+          [=](const Maybe& value) { return value ? type.write(*value) : unset; }, type.names};
 }
 
 template <typename T>

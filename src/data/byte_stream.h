@@ -18,13 +18,14 @@ class ByteStream {
   virtual size_t read(std::span<char> out) = 0;
 };
 
-/// A Parquet file reads as JSON Lines with those of its columns that are among `fields`.
+/// A file as it would be if it had been saved plain, with LF and no byte-order mark. A table reads
+/// as JSON Lines, with those of its columns that are among `fields`.
 std::unique_ptr<ByteStream> open_byte_stream(const CorpusFile& file,
                                              std::span<const std::string> fields);
 
-/// The entry point of the Parquet module, which is loaded on first use: Arrow is large, and a node
-/// without it can still do everything else.
-extern "C" ByteStream* endprompt_open_parquet(const char* path,
-                                              std::span<const std::string> fields);
+/// The entry point of the module for tables, which is loaded on first use: Arrow is large, and a
+/// node without it can still do everything else. For CSV, it takes over `text`.
+extern "C" ByteStream* endprompt_open_table(const CorpusFile& file,
+                                            std::span<const std::string> fields, ByteStream* text);
 
 }  // namespace endprompt

@@ -5,21 +5,19 @@
 #include <format>
 #include <ranges>
 
+#include "data/waves.h"
 #include "endprompt/base/error.h"
 #include "endprompt/base/hash.h"
 #include "endprompt/base/process.h"
 #include "endprompt/base/progress.h"
 #include "endprompt/base/random.h"
 #include "endprompt/base/text.h"
-#include "endprompt/data/stream.h"
 
 namespace endprompt {
 namespace {
 
-// These decide what a stored run trains on next, so they never change.
-constexpr int64_t kFewestFilesInAWave = 4;
+// It decides what a stored run trains on next, so it never changes.
 constexpr int64_t kFewestSamplesInAWave = 1024;
-constexpr int64_t kPartsPerDoubling = 8;
 
 /// The first index in [0, end) at which `count(index + 1)`, which never falls, exceeds `n`, or else
 /// `end`.
@@ -36,62 +34,68 @@ fs::path default_cache_folder() { return user_cache_folder() / "endprompt"; }
 
 Corpus::Corpus(const CorpusSpec& data, int64_t seed, const Tokenizer& tokenizer,
                DocumentFormat format, int64_t samples)
-    : data_(data), seed_(seed), format_(std::move(format)) {
-  const std::vector<CorpusFile> sorted = find_corpus_files(data.files);
-  const int64_t count = std::ssize(sorted);
-  const bool seeded = data.shuffle && count >= 2 * kFewestFilesInAWave;  // Fewer are one wave.
-  for (int64_t i = 0; i < count; ++i) {
-    files_.push_back(sorted[seeded ? permute(i, count, Random(Purpose::kFiles, {seed})) : i]);
-  }
+    : data_(data),
+      seed_(seed),
+      format_(std::move(format)),
+      listing_(find_corpus_files(data.files, data)) {
+  const Itinerary itinerary = plan_itinerary(listing_.files, data, seed, format_.sample_length);
 
   // A corpus whose files change keeps its name, so that stale caches are replaced.
   Hasher name;
-  for (const std::string& pattern : data.files) name.add(fs::absolute(pattern).native() + '\n');
-  const bool joined = format_.rows == DocumentFormat::Rows::kJoined;
-  name.add(std::format("{} {} {} {} {} {} {}", tokenizer.fingerprint(), format_.vocab_size,
-                       format_.min_tokens, int(format_.rows), joined ? 0 : format_.sample_length,
-                       seeded ? seed : -1, format_.text_field));
+  for (const std::string& pattern : data.files)
+    name.add((listing_.files.front().hub ? pattern : fs::absolute(pattern).native()) + '\n');
+  const bool any_length = format_.rows == DocumentFormat::Rows::kJoined && !itinerary.sliced;
+  const bool seeded = data.shuffle && itinerary.units >= 2 * kFewestFilesInAWave;
+  name.add(std::format("{} {} {} {} {} {} {} {} {}", tokenizer.fingerprint(), format_.vocab_size,
+                       format_.min_tokens, int(format_.rows),
+                       any_length ? 0 : format_.sample_length, seeded ? seed : -1,
+                       format_.text_field, itinerary.sliced, int(data.select)));
+  if (const std::string& source = tokenizer.chat_template(); format_.chat)
+    name.add(source).add(source.contains("strftime_now") ? format_.chat->date() : "");
   name_ = name.digest();
-  make_folder(data.cache_folder);
-  tokenize(tokenizer, samples);
-  require_trainable();
+
+  tokenize(itinerary, tokenizer, samples);
+  format_.chat.reset();  // With it goes its process.
+  for (size_t part = 0; counts_.tokens == 0 && part < parts_.size(); ++part)
+    fs::remove(cache_path(part));
+  require_tokens();
 }
 
-void Corpus::tokenize(const Tokenizer& tokenizer, int64_t samples) {
-  const int64_t files = std::ssize(files_);
+void Corpus::tokenize(const Itinerary& itinerary, const Tokenizer& tokenizer, int64_t samples) {
   ProgressLine progress(std::chrono::seconds(10), std::chrono::seconds(1));
+  int64_t read = 0;
   const auto report = [&](CorpusCounts so_far) {
     so_far += counts_;
     const double of_budget =
         double(so_far.tokens) / double(format_.sample_length) / double(samples);
-    progress.show(std::max(double(files_read_) / double(files), data_.waves ? of_budget : 0),
-                  std::format("tokenizing: {}, {} documents, {} tokens", extent(), so_far.documents,
-                              so_far.tokens));
+    progress.show(
+        std::max(double(read) / double(itinerary.units), data_.waves ? of_budget : 0),
+        std::format("tokenizing: {} documents, {} tokens", so_far.documents, so_far.tokens));
   };
 
-  for (int64_t wave_files = kFewestFilesInAWave, start = 0;
-       !complete() && (start == 0 || start < samples);) {
-    const int64_t size =
-        std::clamp<int64_t>(files_read_ / kPartsPerDoubling, 1, files - files_read_);
-    counts_ += parts_
-                   .emplace_back(TokenCache::open(cache_path(std::to_string(parts_.size())),
-                                                  std::span(files_).subspan(files_read_, size),
-                                                  tokenizer, format_, report))
-                   .counts();
+  for (int64_t wave_units = itinerary.fewest_units, start = 0;
+       !complete_ && (start == 0 || start < samples);) {
+    const Itinerary::Part& part = itinerary.parts[parts_.size()];
+    parts_.push_back(
+        TokenCache::open(cache_path(parts_.size()), part.files, tokenizer, format_, report));
+    counts_ += parts_.back().counts();
     part_ends_.push_back(counts_.tokens);
-    files_read_ += size;
+    complete_ = parts_.size() == itinerary.parts.size();
+    read = std::max(read, part.units_read);
 
     const int64_t end = windows() - held_among(windows());
-    const bool full = data_.waves && files_read_ >= wave_files &&
-                      end - start >= kFewestSamplesInAWave && 2 * files_read_ <= files;
-    if (!full && !complete()) continue;
+    const bool full = data_.waves && part.units_read >= wave_units &&
+                      end - start >= kFewestSamplesInAWave && 2 * read <= itinerary.units;
+    if (!full && !complete_) continue;
     if (wave_ends_.empty()) first_wave_windows_ = windows();
     wave_ends_.push_back(start = end);
-    wave_files = 2 * files_read_;
+    wave_units = 2 * read;
   }
+  extent_ =
+      std::format("{} of {} {}", read, itinerary.units, itinerary.sliced ? "slices" : "files");
 }
 
-void Corpus::require_trainable() const {
+void Corpus::require_tokens() const {
   if (counts_.tokens == 0) {
     throw InputError(
         "data.files: the corpus at \"{}\" is empty ({} documents without text, {} under "
@@ -105,6 +109,9 @@ void Corpus::require_trainable() const {
     throw InputError("data.files: tail takes rows of input_ids or text, and \"{}\" has both",
                      join(data_.files, "\", \""));
   }
+}
+
+void Corpus::require_a_sample() const {
   if (samples() == 0) {
     throw InputError(
         "data.files: the corpus has {} tokens, too few for one sample of {} "
@@ -113,7 +120,7 @@ void Corpus::require_trainable() const {
   }
 }
 
-fs::path Corpus::cache_path(const std::string& part) const {
+fs::path Corpus::cache_path(size_t part) const {
   return data_.cache_folder / std::format("{}-{}.tokens", name_, part);
 }
 
@@ -123,7 +130,7 @@ std::string Corpus::fingerprint() const {
     if (part.counts().tokens > 0) hashes.push_back(part.content_hash());
   }
   // Where waves end depends on the number of files, read or not.
-  return std::format("{}{}{}", in_waves() ? std::format("{}: ", files_.size()) : "",
+  return std::format("{}{}{}", in_waves() ? std::format("{}: ", listing_.files.size()) : "",
                      join(hashes, " "), complete() ? "" : "+");
 }
 
@@ -133,14 +140,6 @@ bool same_corpus(std::string_view one, std::string_view other) {
            whole.starts_with(part.substr(0, part.size() - 1));
   };
   return one == other || begins(one, other) || begins(other, one);
-}
-
-int64_t Corpus::text_files() const {
-  return std::ranges::count(files_, false, &CorpusFile::holds_rows);
-}
-
-std::string Corpus::extent() const {
-  return std::format("{} of {} files", files_read_, files_.size());
 }
 
 int64_t Corpus::held_among(int64_t windows) const {
@@ -196,31 +195,6 @@ Tokens Corpus::read(Range range) const {
     if (!inside.empty()) parts_[i].append_to(tokens, {inside.begin - start, inside.end - start});
   }
   return tokens;
-}
-
-bool Corpus::reaches_late_text(int64_t run_samples, int64_t count) const {
-  if (!complete()) return false;
-  return run_samples >
-         (in_waves() ? wave_ends_.end()[-2] : samples() - ceil_div(count, format_.sample_length));
-}
-
-Tokens Corpus::late_text(int64_t count, const Tokenizer& tokenizer) const {
-  Tokens text;
-  if (!in_waves()) {
-    const int64_t wanted = std::min(samples(), ceil_div(count, format_.sample_length));
-    for (int64_t index = samples() - wanted; index < samples(); ++index)
-      std::ranges::copy(window(index), std::back_inserter(text));
-  } else {
-    // The last wave holds at least half of the files.
-    for (size_t last = 1; std::ssize(text) < count && 2 * last <= files_.size(); last *= 2) {
-      const TokenCache end =
-          TokenCache::open(cache_path(std::format("last-{}", last)), std::span(files_).last(last),
-                           tokenizer, format_, [](const CorpusCounts&) {});
-      text.clear();
-      end.append_to(text, {0, std::min(count, end.counts().tokens)});
-    }
-  }
-  return stream::unmarked(std::move(text));
 }
 
 }  // namespace endprompt

@@ -2,109 +2,82 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
+#include <map>
 
-#include <fnmatch.h>
-
+#include "data/glob.h"
+#include "data/selection.h"
 #include "endprompt/base/error.h"
 #include "endprompt/base/file.h"
-#include "endprompt/base/text.h"
 
 namespace endprompt {
 namespace {
 
-constexpr std::array kRows{".jsonl", ".ndjson", ".json", ".parquet"};
-constexpr std::array kNotices{"readme", "license"};
-/// These would pass for UTF-8 text, or fail as such with a puzzling message.
-constexpr std::array kUnreadable{".bz2", ".xz", ".zip", ".tar", ".tgz", ".arrow"};
+template <typename T>
+std::optional<T> by_extension(const fs::path& path, const std::map<std::string, T>& meanings) {
+  const auto found = meanings.find(extension_of(path));
+  return found == meanings.end() ? std::nullopt : std::optional(found->second);
+}
 
-/// What `folder` holds under names that match `pattern`. As in a shell, `*` skips hidden names.
-std::vector<fs::path> children(const fs::path& folder, const std::string& pattern) {
-  std::vector<fs::path> found;
-  const fs::path listed = folder.empty() ? "." : folder;
-  if (!fs::is_directory(listed)) return found;
-  std::error_code error;
-  for (const auto& entry : fs::directory_iterator(listed, error)) {
-    const fs::path name = entry.path().filename();
-    if (::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0) found.push_back(folder / name);
+void require_readable(const CorpusFile& file) {
+  if (file.bytes < 0) throw InputError("{}: not a regular file", file.path.string());
+  if (is_archive(file)) {
+    throw InputError("{}: {} files cannot be read; unpack it", file.path.string(),
+                     extension_of(file.unpacked_path()));
   }
-  if (error) throw InputError("{}: {}", listed.string(), error.message());
-  return found;
 }
 
-/// `root` and all that lies below it. `entered` keeps a link to a parent from looping.
-void descend(const fs::path& root, std::set<fs::path>& found, std::set<fs::path>& entered) {
-  found.insert(root);
-  const fs::path folder = root.empty() ? "." : root;
-  if (!fs::is_directory(folder) || !entered.insert(fs::canonical(folder)).second) return;
-  std::vector<fs::path> inside = children(root, "*");
-  std::ranges::sort(inside);
-  for (const fs::path& child : inside) descend(child, found, entered);
-}
-
-std::set<fs::path> with_descendants(const std::set<fs::path>& roots) {
-  std::set<fs::path> found;
-  std::set<fs::path> entered;
-  for (const fs::path& root : roots) descend(root, found, entered);
-  return found;
-}
-
-std::set<fs::path> expand(const fs::path& pattern) {
-  std::set<fs::path> matches{fs::path()};
-  for (const fs::path& part : pattern) {
-    std::set<fs::path> next;
-    if (part == "**") next = with_descendants(matches);
-    for (const fs::path& parent : matches) {
-      std::error_code unreachable;
-      if (fs::exists(parent / part, unreachable)) {  // A literal name wins: "notes [2024]".
-        next.insert(parent / part);
-      } else if (part != "**") {
-        for (const fs::path& child : children(parent, part)) next.insert(child);
-      }
+/// Unpacking or converting a file usually leaves the original beside it.
+void require_no_copies(std::span<const CorpusFile> files) {
+  std::map<fs::path, const CorpusFile*> by_name;
+  for (const CorpusFile& file : files) {
+    fs::path name = file.unpacked_path().lexically_normal();
+    if (CorpusFile(name).format) name.replace_extension(".rows");
+    if (const auto [other, added] = by_name.emplace(name, &file); !added) {
+      throw InputError(
+          "data.files: {} and {} look like the same data twice; name one kind with a glob, or set "
+          "data.select: all",
+          other->second->path.string(), file.path.filename().string());
     }
-    matches = std::move(next);
   }
-  return matches;
 }
 
 }  // namespace
 
 CorpusFile::CorpusFile(fs::path file) : path(std::move(file)) {
-  std::string extension = extension_of(path);
-  if (extension == ".parquet") container = Container::kParquet;
-  if (extension == ".gz" || extension == ".zst" || extension == ".zstd") {
-    container = extension == ".gz" ? Container::kGzip : Container::kZstd;
-    extension = extension_of(path.stem());
-  }
-  if (std::ranges::count(kUnreadable, extension) > 0) {
-    throw InputError(
-        "{}: {} files cannot be read; unpack it, or convert it to JSON Lines or Parquet",
-        path.string(), extension);
-  }
-  holds_rows = std::ranges::count(kRows, extension) > 0;
+  using enum Compression;
+  using enum DataFormat;
+  static const std::map<std::string, Compression> compressions{
+      {".gz", kGzip}, {".zst", kZstd}, {".zstd", kZstd}, {".xz", kXz}, {".bz2", kBzip2}};
+  static const std::map<std::string, DataFormat> formats{
+      {".jsonl", kJson}, {".ndjson", kJson}, {".json", kJson},
+      {".csv", kCsv},    {".tsv", kTsv},     {".parquet", kParquet},
+      {".pq", kParquet}, {".arrow", kArrow}, {".feather", kArrow}};
+  compression = by_extension(path, compressions).value_or(kNone);
+  format = by_extension(unpacked_path(), formats);
 }
 
-std::vector<CorpusFile> find_corpus_files(std::span<const std::string> patterns) {
-  std::vector<CorpusFile> files;
+fs::path CorpusFile::unpacked_path() const {
+  return compression == Compression::kNone ? path : path.parent_path() / path.stem();
+}
+
+CorpusListing find_corpus_files(std::span<const std::string> patterns,
+                                const Config::Reading& reading) {
+  CorpusListing listing;
   std::set<fs::path> seen;
   for (const std::string& pattern : patterns) {
-    std::set<fs::path> paths = with_descendants(expand(pattern));
-    std::erase_if(paths,
-                  [](const fs::path& path) { return path.empty() || fs::is_directory(path); });
-    if (paths.empty()) throw InputError("data.files: no file at \"{}\"", pattern);
-    // A published data set comes with these beside its rows.
-    const auto holds_rows = [](const fs::path& path) { return CorpusFile(path).holds_rows; };
-    if (std::ranges::any_of(paths, holds_rows)) {
-      std::erase_if(paths, [&](const fs::path& path) {
-        return !holds_rows(path) && std::ranges::count(kNotices, lower_case(path.stem())) > 0;
-      });
-    }
-    for (const fs::path& path : paths) {
-      if (!fs::is_regular_file(path)) throw InputError("{}: not a regular file", path.string());
-      if (seen.insert(fs::canonical(path)).second) files.emplace_back(path);
+    const Matches matches = match_files(pattern);
+    CorpusListing chosen = select_files(matches, reading);
+    if (chosen.files.empty()) throw InputError("data.files: no file at \"{}\"", pattern);
+    listing.left_out.append_range(chosen.left_out);
+    for (CorpusFile& file : chosen.files) {
+      require_readable(file);
+      if (reading.format) file.format = reading.format;
+      if (seen.insert(file.hub ? file.path : fs::canonical(file.path)).second)
+        listing.files.push_back(std::move(file));
     }
   }
-  return files;
+  if (reading.select != Selection::kAll) require_no_copies(listing.files);
+  return listing;
 }
 
 }  // namespace endprompt

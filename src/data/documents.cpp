@@ -1,6 +1,7 @@
 #include "endprompt/data/documents.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "data/examples.h"
 #include "data/pieces.h"
@@ -24,33 +25,71 @@ class Encoder {
 
   std::vector<Passage> encode(const Piece& piece) const {
     const std::string& name = piece.file->path.native();
-    require_utf8(piece.text, name, piece.first_line);
+    try {
+      require_utf8(piece.text, name, piece.first_line);
+    } catch (const InputError& error) {
+      if (piece.file->format) throw;
+      throw InputError("{}, or set data.format if it is a table", error.what());
+    }
     if (piece.kind == Piece::Kind::kText) {
       if (format_.rows == Rows::kExamples)
-        throw InputError("{}: is plain text, and sft needs rows with a prompt and a response",
+        throw InputError("{}: is plain text, where chats or prompts with responses are expected",
                          name);
       return {{checked(tokenizer_.encode(piece.text, !piece.first), name), piece.last}};
     }
+    if (format_.rows == Rows::kExamples) return encode_examples(piece);
     std::vector<Passage> passages;
-    for_each_row(piece, [&](const Json& row, const std::string& origin) {
-      passages.push_back(encode_row(row, origin));
+    for_each_row(piece, [&](std::string_view text, const std::string& origin) {
+      const bool bare = text[text.find_first_not_of(" \t\n")] == '"';
+      passages.push_back(encode_row(
+          bare ? Json{{format_.text_field, parse_value(text, origin)}} : parse_row(text, origin),
+          origin));
     });
     return passages;
   }
 
  private:
+  /// A piece's chats go to the template together.
+  std::vector<Passage> encode_examples(const Piece& piece) const {
+    std::vector<Passage> passages;
+    std::vector<hf::ChatRow> chats;
+    std::vector<size_t> places;
+    for_each_row(piece, [&](std::string_view text, const std::string& origin) {
+      const Json row = parse_row(text, origin);
+      Passage& passage = passages.emplace_back(Passage{.is_row = true});
+      if (format_.chat && suits_template(row)) {
+        chats.push_back({std::string(text), origin});
+        places.push_back(passages.size() - 1);
+      } else if (needs_template(row)) {
+        throw InputError("{}: a row with {} needs a chat template, and the model has none", origin,
+                         field_names(row));
+      } else {
+        passage.tokens =
+            checked(encode_example(row, origin, tokenizer_, format_.vocab_size), origin);
+      }
+    });
+    if (chats.empty()) return passages;
+    for (const auto& [place, row, chat] :
+         std::views::zip(places, chats, format_.chat->encode(chats)))
+      passages[place].tokens = checked(example_from(chat), row.origin);
+    return passages;
+  }
+
   Passage encode_row(const Json& row, const std::string& origin) const {
-    if (format_.rows == Rows::kExamples) {
-      return {
-          .tokens = checked(encode_example(row, origin, tokenizer_, format_.vocab_size), origin),
-          .is_row = true};
-    }
     const bool whole = format_.rows == Rows::kSamples && has_field(row, "input_ids");
     const std::string_view text = whole ? "" : read_text(row, format_.text_field, origin);
-    if (!text.empty()) return {checked(encode_long(text), origin)};
+    Tokens tokens;
+    try {
+      if (!text.empty()) tokens = encode_long(text);
+    } catch (const InputError& error) {  // An escape can spell half a surrogate pair.
+      throw InputError("{}: {}", origin, error.what());
+    }
+    if (!text.empty()) return {checked(std::move(tokens), origin)};
     if (!row.contains(format_.text_field) && !row.contains("input_ids")) {
-      throw InputError("{}: no \"{}\" field (found {}); set data.text_field", origin,
-                       format_.text_field, field_names(row));
+      throw InputError("{}: no \"{}\" field (found {}); {}", origin, format_.text_field,
+                       field_names(row),
+                       is_example(row) ? "chats need an entry of data.files to themselves"
+                                       : "set data.text_field");
     }
     Passage passage{.tokens = without_padding(
                         read_token_ids(row, "input_ids", format_.vocab_size, origin), row, origin),
@@ -92,10 +131,6 @@ void read_documents(std::span<const CorpusFile> files, const Tokenizer& tokenize
                     const DocumentFormat& format,
                     const std::function<void(const Passage&)>& consume) {
   const Encoder encoder(tokenizer, format);
-  const std::vector<std::string> fields =
-      format.rows == Rows::kExamples
-          ? std::vector<std::string>(kExampleFields.begin(), kExampleFields.end())
-          : std::vector<std::string>{format.text_field, "input_ids", "attention_mask"};
   std::vector<Piece> batch;
   size_t batch_bytes = 0;
   const auto flush = [&] {
@@ -106,7 +141,8 @@ void read_documents(std::span<const CorpusFile> files, const Tokenizer& tokenize
     batch_bytes = 0;
   };
   for (const CorpusFile& file : files) {
-    cut_file(file, fields, tokenizer, [&](Piece piece) {
+    if (file.hub) file.hub->fetch(file.path);
+    cut_file(file, format.text_field, tokenizer, [&](Piece piece) {
       if (piece.text.size() >= kBatchBytes) flush();
       batch_bytes += piece.text.size() + sizeof(Piece);
       batch.push_back(std::move(piece));

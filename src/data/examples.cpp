@@ -1,6 +1,7 @@
 #include "data/examples.h"
 
 #include <algorithm>
+#include <array>
 #include <format>
 
 #include "endprompt/data/stream.h"
@@ -9,6 +10,28 @@ namespace endprompt {
 namespace {
 
 constexpr int kIgnoredLabel = -100;
+
+// As in src/hf/python/chat.py, which reads them.
+constexpr std::array kTurns{"messages", "conversations", "conversation"};
+constexpr std::array kQuestions{"instruction", "prompt", "question", "query"};
+constexpr std::array kAnswers{"output", "completion", "response", "answer"};
+constexpr std::array kExtras{"system", "system_prompt", "history", "context", "tools",
+                             "image",  "images",        "audios",  "videos"};
+
+bool is_filled(const Json& row, const char* field) {
+  return has_field(row, field) && !row[field].empty() && row[field] != "";
+}
+
+int64_t count_filled(const Json& row, const auto& fields) {
+  return std::ranges::count_if(fields, [&](const char* field) { return is_filled(row, field); });
+}
+
+Tokens unless_all_masked(Tokens tokens) {
+  if (!tokens.empty()) tokens.front() |= stream::kNoLoss;  // Nothing comes before it to predict it.
+  if (std::ranges::all_of(tokens, [](TokenId cell) { return (cell & stream::kNoLoss) != 0; }))
+    tokens.clear();
+  return tokens;
+}
 
 Tokens from_labels(const Json& row, const std::string& origin, int64_t vocab_size) {
   Tokens tokens = read_token_ids(row, "input_ids", vocab_size, origin);
@@ -54,25 +77,67 @@ Tokens from_any_form(const Json& row, const std::string& origin, const Tokenizer
     if (!text("input").empty()) prompt += std::format("### Input:\n{}\n\n", text("input"));
     return from_texts(prompt + "### Response:\n", text("output"), tokenizer);
   }
-  if (row.contains("completion") ? row.contains("prompt")
-                                 : row.contains("output") && row.contains("instruction")) {
+  if (is_example(row) ||
+      std::ranges::any_of(kTurns, [&](const char* field) { return row.contains(field); }))
     return {};  // The prompt is null.
-  }
   throw InputError(
-      "{}: sft needs prompt and completion, instruction and output, or input_ids and labels; found "
-      "{}",
+      "{}: expected messages, conversations, prompt and completion, instruction and output, or "
+      "input_ids and labels; found {}",
       origin, field_names(row));
 }
 
 }  // namespace
 
+std::vector<std::string> fields_for(const std::string& text_field) {
+  std::vector<std::string> fields{text_field, "input_ids", "attention_mask",
+                                  "labels",   "input",     "chat_template_kwargs"};
+  for (const auto& more :
+       std::initializer_list<std::span<const char* const>>{kTurns, kQuestions, kAnswers, kExtras})
+    fields.append_range(more);
+  return fields;
+}
+
+bool has_turns(const Json& row) {
+  const auto lists = [&](const char* field) {
+    return is_filled(row, field) && row[field].is_array() && row[field][0].is_object();
+  };
+  return std::ranges::any_of(kTurns, lists) || lists("prompt") || lists("completion");
+}
+
+bool is_example(const Json& row) {
+  const auto has = [&](const char* field) { return row.contains(field); };
+  return has_turns(row) ||
+         (std::ranges::any_of(kQuestions, has) && std::ranges::any_of(kAnswers, has));
+}
+
+bool needs_template(const Json& row) {
+  if (has_field(row, "input_ids") || !is_example(row)) return false;
+  const auto only = [&](const char* question, const char* answer) {
+    return count_filled(row, kQuestions) + count_filled(row, kAnswers) ==
+           int(is_filled(row, question)) + int(is_filled(row, answer));
+  };
+  const bool plain =
+      only("instruction", "output") || (only("prompt", "completion") && !is_filled(row, "input"));
+  return has_turns(row) || count_filled(row, kExtras) > 0 || !plain;
+}
+
+bool suits_template(const Json& row) {
+  return needs_template(row) ||
+         (!has_field(row, "input_ids") && is_filled(row, "instruction") && is_example(row));
+}
+
 Tokens encode_example(const Json& row, const std::string& origin, const Tokenizer& tokenizer,
                       int64_t vocab_size) {
-  Tokens tokens = from_any_form(row, origin, tokenizer, vocab_size);
-  if (!tokens.empty()) tokens.front() |= stream::kNoLoss;  // Nothing comes before it to predict it.
-  if (std::ranges::all_of(tokens, [](TokenId cell) { return (cell & stream::kNoLoss) != 0; }))
-    tokens.clear();
-  return tokens;
+  return unless_all_masked(from_any_form(row, origin, tokenizer, vocab_size));
+}
+
+Tokens example_from(const hf::Chat& chat) {
+  Tokens tokens = chat.tokens;
+  for (TokenId& token : tokens) token |= stream::kNoLoss;
+  for (const Range answer : chat.answers)
+    std::ranges::copy_n(chat.tokens.begin() + answer.begin, answer.size(),
+                        tokens.begin() + answer.begin);
+  return unless_all_masked(std::move(tokens));
 }
 
 }  // namespace endprompt

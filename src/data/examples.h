@@ -1,17 +1,27 @@
 #pragma once
 
-#include <array>
+#include <string>
+#include <vector>
 
 #include "endprompt/data/rows.h"
+#include "endprompt/hf/chat_template.h"
 
 namespace endprompt {
 
-inline constexpr std::array kExampleFields{"prompt", "completion", "instruction", "input",
-                                           "output", "input_ids",  "labels",      "attention_mask"};
+/// Every field that a row may need. A table's other columns are not read.
+std::vector<std::string> fields_for(const std::string& text_field);
 
-/// The tokens of an instruction-tuning row, with `stream::kNoLoss` on all but the response. There
-/// are none if it has no response.
+/// Whether a row is a chat, or a prompt with its response.
+bool is_example(const Json& row);
+/// Whether it lists its turns.
+bool has_turns(const Json& row);
+/// Whether only a chat template can lay it out, and whether one should if the model has it.
+bool needs_template(const Json& row);
+bool suits_template(const Json& row);
+
+/// These give `stream::kNoLoss` to all but the responses, and no tokens if there is no response.
 Tokens encode_example(const Json& row, const std::string& origin, const Tokenizer& tokenizer,
                       int64_t vocab_size);
+Tokens example_from(const hf::Chat& chat);
 
 }  // namespace endprompt

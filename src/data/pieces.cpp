@@ -4,9 +4,10 @@
 #include <format>
 #include <utility>
 
+#include "data/examples.h"
+#include "data/peek.h"
 #include "data/text_reader.h"
 #include "endprompt/base/text.h"
-#include "endprompt/data/rows.h"
 
 namespace endprompt {
 namespace {
@@ -38,27 +39,56 @@ size_t late_cut(std::string_view text, const Tokenizer& tokenizer) {
   return cut == 0 ? 0 : from + cut;
 }
 
-/// After the last comma between elements.
-size_t last_element_end(std::string_view text, std::string_view origin) {
+/// After the last comma between elements. Those before it are added to `count`.
+size_t last_element_end(std::string_view text, std::string_view origin, int64_t& count) {
   size_t cut = 0;
   for (size_t size = 0; (size = end_of_json_value(text.substr(cut), origin)) != kNowhere &&
                         text[cut + size] == ',';) {
     cut += size + 1;
+    ++count;
   }
   return cut;
 }
 
+/// Stretches end at white space.
+void deal_text(const CorpusFile& file, TextReader& reader, const std::function<void(Piece)>& emit) {
+  const size_t least = file.deal.stretch_bytes;
+  std::string text;
+  for (int64_t index = 0, line = 1;; ++index) {
+    size_t end = kNowhere;
+    while ((end = text.find_first_of(kSpace, least)) == kNowhere &&
+           reader.read(text, text.size() / 2 + 1)) {
+      if (text.size() > kLongestPiece) {
+        throw InputError("{}:{}: unbroken text is over the limit of {}; split it",
+                         file.path.string(), line, format_bytes(kLongestPiece));
+      }
+    }
+    if (text.empty()) return;
+    std::string stretch = text.substr(0, end);
+    text.erase(0, end);
+    const int64_t first_line = std::exchange(line, line + std::ranges::count(stretch, '\n'));
+    if (file.deal.takes(index))
+      emit({&file, Piece::Kind::kText, first_line, std::move(stretch), /*first=*/true,
+            /*last=*/true});
+  }
+}
+
 }  // namespace
 
-void cut_file(const CorpusFile& file, std::span<const std::string> fields,
-              const Tokenizer& tokenizer, const std::function<void(Piece)>& emit) {
+void cut_file(const CorpusFile& file, const std::string& text_field, const Tokenizer& tokenizer,
+              const std::function<void(Piece)>& emit) {
   using Kind = Piece::Kind;
-  TextReader reader(file, fields);
+  CorpusFile known = file;
+  known.format = detect_format(file, text_field);
+  const bool holds_rows = known.format != DataFormat::kText;
+  TextReader reader(known, fields_for(text_field));
+  if (!holds_rows && file.deal.hands > 1) return deal_text(file, reader, emit);
+
   std::string start;
   reader.read(start, kPieceBytes / 2);
-  Kind kind = file.holds_rows ? Kind::kLines : Kind::kText;
+  Kind kind = holds_rows ? Kind::kLines : Kind::kText;
   if (const size_t at = start.find_first_not_of(kSpace);
-      file.holds_rows && at != kNowhere && start[at] == '[') {
+      holds_rows && at != kNowhere && start[at] == '[') {
     kind = Kind::kElements;
     start[at] = ' ';
   }
@@ -72,13 +102,15 @@ void cut_file(const CorpusFile& file, std::span<const std::string> fields,
 
   int64_t line = 1;
   bool first = true;
+  int64_t elements = 0;
+  int64_t emitted = 0;
   cut_stream(
       std::move(start), [&](std::string& text, size_t count) { return reader.read(text, count); },
       [&](std::string_view text) {
         const std::string origin = std::format("{}:{}", file.path.string(), line);
         const size_t cut = kind == Kind::kText    ? late_cut(text, tokenizer)
                            : kind == Kind::kLines ? text.rfind('\n') + 1
-                                                  : last_element_end(text, origin);
+                                                  : last_element_end(text, origin, elements);
         if (cut == 0 && text.size() > kLongestPiece) {
           throw InputError("{}: {} is over the limit of {}; split it", origin,
                            kind == Kind::kText ? "unbroken text" : "a row",
@@ -88,7 +120,8 @@ void cut_file(const CorpusFile& file, std::span<const std::string> fields,
       },
       [&](std::string text, bool last) {
         const int64_t first_line = std::exchange(line, line + std::ranges::count(text, '\n'));
-        emit({&file, kind, first_line, std::move(text), std::exchange(first, false), last});
+        emit({&file, kind, first_line, std::move(text), std::exchange(first, false), last,
+              std::exchange(emitted, elements)});
       });
 }
 
@@ -108,7 +141,7 @@ std::vector<std::string> cut_text(std::string_view text, const Tokenizer& tokeni
 }
 
 void for_each_row(const Piece& piece,
-                  const std::function<void(const Json&, const std::string&)>& visit) {
+                  const std::function<void(std::string_view, const std::string&)>& visit) {
   std::string_view rest = piece.text;
   int64_t line = piece.first_line;
   const auto origin = [&] { return std::format("{}:{}", piece.file->path.native(), line); };
@@ -117,20 +150,21 @@ void for_each_row(const Piece& piece,
     line += std::ranges::count(skipped, '\n');
     rest.remove_prefix(skipped.size());
   };
-  const auto take_row = [&](size_t size) {
-    const std::string place = origin();
-    if (!is_blank(rest.substr(0, size))) visit(parse_row(rest.substr(0, size), place), place);
+  const auto take_row = [&](size_t size, int64_t index) {
+    const std::string_view row = rest.substr(0, size);
+    if (!is_blank(row) && piece.file->deal.takes(index)) visit(row, origin());
     skip(size);
   };
 
   if (piece.kind == Piece::Kind::kLines) {
-    for (; !rest.empty(); skip(1)) take_row(rest.find('\n'));
+    for (; !rest.empty(); skip(1)) take_row(rest.find('\n'), line);
     return;
   }
+  int64_t element = piece.first_element;
   do {
     skip(rest.starts_with(',') ? 1 : 0);
     skip(rest.find_first_not_of(kSpace));
-    take_row(end_of_json_value(rest, origin()));
+    take_row(end_of_json_value(rest, origin()), element++);
   } while (rest.starts_with(','));
   if (piece.last && !(rest.starts_with(']') && is_blank(rest.substr(1)))) {
     throw InputError("{}: {}", origin(),

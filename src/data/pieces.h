@@ -27,17 +27,19 @@ struct Piece {
   std::string text;
   bool first;  ///< In its file.
   bool last;
+  int64_t first_element = 0;
 };
 
-/// Cuts a file, in order. `fields` are those that a row may need.
-void cut_file(const CorpusFile& file, std::span<const std::string> fields,
-              const Tokenizer& tokenizer, const std::function<void(Piece)>& emit);
+/// Cuts a file, in order. Of a text that is dealt, each stretch that is taken is a whole document.
+void cut_file(const CorpusFile& file, const std::string& text_field, const Tokenizer& tokenizer,
+              const std::function<void(Piece)>& emit);
 
 /// Cuts a text that is in memory, at places that leave its tokens as they are.
 std::vector<std::string> cut_text(std::string_view text, const Tokenizer& tokenizer);
 
-/// Parses the rows of a piece, and gives each with its file:line.
-void for_each_row(const Piece& piece,
-                  const std::function<void(const Json& row, const std::string& origin)>& visit);
+/// Gives each row of a piece that its file's deal takes, unparsed, with its file:line.
+void for_each_row(
+    const Piece& piece,
+    const std::function<void(std::string_view row, const std::string& origin)>& visit);
 
 }  // namespace endprompt

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <format>
+#include <regex>
 
 #include "endprompt/base/json.h"
 #include "endprompt/data/position_plan.h"
@@ -7,10 +8,23 @@
 namespace endprompt {
 namespace {
 
+/// A prompt that was written for another model would be trained on as punctuation.
+void require_known_special_tokens(const std::string& text, const Tokenizer& tokenizer) {
+  static const std::regex special(
+      R"(<\|[^ >]*\|>|<｜[^>]*｜>|<(/?s|[be]os|pad|unk|(start|end)_of_\w+)>)");
+  for (std::sregex_iterator found(text.begin(), text.end(), special);
+       found != std::sregex_iterator(); ++found) {
+    if (tokenizer.find(found->str())) continue;
+    throw InputError("context.end_prompts: this model's tokenizer has no special token {}",
+                     found->str());
+  }
+}
+
 Tokens encode_end_prompt(const std::string& text, const Tokenizer& tokenizer) {
+  if (tokenizer.options().settings) require_known_special_tokens(text, tokenizer);
   Tokens tokens = tokenizer.encode_prompt(text);
   const auto bos = tokenizer.bos();
-  const auto eos = tokenizer.eos();
+  const auto eos = tokenizer.end_of_text();
   if (bos && bos != eos) std::erase(tokens, *bos);
   if (tokens.empty()) throw InputError("context.end_prompts: {} has no tokens", excerpt(text));
   // The last token predicts nothing, so alone it would send no gradient across the gap.
@@ -44,7 +58,7 @@ PlanSettings plan_settings(const Config::Positions& context, int64_t sequence_le
                         .target_length = context.target_length,
                         .bos = tokenizer.bos(),
                         .end_prompt_weight = context.end_prompt_weight,
-                        .eos = tokenizer.eos(),
+                        .eos = tokenizer.end_of_text(),
                         .tail_length = context.tail_length,
                         .recall = context.recall,
                         .interleaved = context.interleaved};

@@ -2,13 +2,6 @@
 
 namespace endprompt {
 
-Json parse_row(std::string_view line, std::string_view origin) {
-  Json row = parse_json(line, origin);
-  if (!row.is_object())
-    throw InputError("{}: expected a JSON object, found {}", origin, excerpt(row));
-  return row;
-}
-
 bool has_field(const Json& row, const std::string& field) {
   return row.contains(field) && !row[field].is_null();
 }

@@ -9,7 +9,7 @@ namespace endprompt {
 class StreamWriter {
  public:
   StreamWriter(File& file, const Tokenizer& tokenizer, const DocumentFormat& format)
-      : file_(file), bos_(tokenizer.bos()), eos_(tokenizer.eos()), format_(format) {}
+      : file_(file), bos_(tokenizer.bos()), eos_(tokenizer.end_of_text()), format_(format) {}
 
   void add(const Passage& passage);
   /// Returns the hash of the stream.

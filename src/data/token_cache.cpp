@@ -10,6 +10,7 @@
 
 #include "data/stream_writer.h"
 #include "endprompt/base/json.h"
+#include "endprompt/base/text.h"
 
 namespace endprompt {
 
@@ -19,7 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CorpusCounts, tokens, documents, rows, empty_
 namespace {
 
 /// Raise this when the same files would give another stream or footer; old caches are then rebuilt.
-constexpr int kCacheVersion = 2;
+constexpr int kCacheVersion = 3;
 
 /// Tells whether the files have changed without reading them. Unlike the modification time, the
 /// change time cannot be carried over by `cp -p` or `rsync`.
@@ -27,6 +28,13 @@ std::string stamp_of(std::span<const CorpusFile> files) {
   Hasher hasher;
   hasher.add(std::to_string(kCacheVersion));
   for (const CorpusFile& file : files) {
+    const Deal& deal = file.deal;
+    hasher.add(std::format("{} {} {} {}\n", file.format ? int(*file.format) : -1, deal.hands,
+                           join(deal.taken, ","), deal.stretch_bytes));
+    if (file.hub) {  // Its path names the commit.
+      hasher.add(file.path.native());
+      continue;
+    }
     struct stat status{};
     if (::stat(file.path.c_str(), &status) != 0) {
       throw InputError("{}: {}", file.path.string(), std::strerror(errno));
@@ -53,6 +61,9 @@ std::optional<Json> current_footer(const fs::path& path, const std::string& stam
   if (!footer.is_object() || footer.value("stamp", "") != stamp) return std::nullopt;
   if (footer.value("tokens", int64_t{-1}) * int64_t{sizeof(TokenId)} != footer_end - footer_size)
     return std::nullopt;
+  if (Hasher().add_file(path, footer_end - footer_size).digest() !=
+      footer.value("content_hash", ""))
+    return std::nullopt;
   return footer;
 }
 
@@ -72,9 +83,14 @@ TokenCache TokenCache::open(const fs::path& path, std::span<const CorpusFile> fi
                             const Tokenizer& tokenizer, const DocumentFormat& format,
                             const std::function<void(const CorpusCounts&)>& report) {
   const std::string stamp = stamp_of(files);
-  const LockFile lock = LockFile::wait_for(fs::path(path).replace_extension("lock"));
-  if (const auto footer = current_footer(path, stamp))
-    return {File::open(path), *footer, footer->at("content_hash")};
+  // A cache that is there needs no lock, so its folder may be read-only.
+  std::optional<Json> footer = current_footer(path, stamp);
+  if (!footer) make_folder(path.parent_path());
+  const auto lock =
+      footer ? std::nullopt
+             : std::optional(LockFile::wait_for(fs::path(path).replace_extension("lock")));
+  if (!footer) footer = current_footer(path, stamp);
+  if (footer) return {File::open(path), *footer, footer->at("content_hash")};
 
   StagedFile staged(path);
   StreamWriter writer(staged.file(), tokenizer, format);
@@ -85,13 +101,13 @@ TokenCache TokenCache::open(const fs::path& path, std::span<const CorpusFile> fi
                      report(writer.counts());
                  });
   const std::string content_hash = writer.finish();
-  Json footer = writer.counts();
-  footer.update({{"stamp", stamp}, {"content_hash", content_hash}});
-  const std::string text = footer.dump();
+  footer = writer.counts();
+  footer->update({{"stamp", stamp}, {"content_hash", content_hash}});
+  const std::string text = footer->dump();
   const int64_t footer_size = std::ssize(text);
   staged.file().write(text);
   staged.file().write(std::as_bytes(std::span(&footer_size, 1)));
-  if (writer.counts().tokens > 0) staged.publish();
+  staged.publish();
   return {staged.file(), writer.counts(), content_hash};
 }
 

@@ -5,6 +5,9 @@
 #include <chrono>
 #include <climits>
 #include <format>
+#include <random>
+#include <ranges>
+#include <set>
 #include <thread>
 
 #include <unistd.h>
@@ -23,6 +26,40 @@ std::string host_name() {
   return name.data();
 }
 
+[[noreturn]] void fail_to_meet(int rank, int64_t timeout_seconds) {
+  throw std::runtime_error(std::format("rank {} did not join within {} s (train.timeout_seconds)",
+                                       rank, timeout_seconds));
+}
+
+/// A prefix that no earlier attempt has used. torchrun's store outlives its workers, and its count
+/// of restarts misses changes of membership. So each rank makes up a name, and takes only the
+/// answer that rank 0 gives under that name.
+std::string agree_on_prefix(const World& world, int64_t timeout_seconds) {
+  const Store lobby = Store::connect(world, timeout_seconds, "");
+  std::random_device entropy;
+  std::string name = std::format("{:08x}{:08x}", entropy(), entropy());
+  if (world.rank > 0) {
+    lobby.set(std::format("waiting/{}", world.rank), name);
+    const auto prefix = lobby.await("answer/" + name, timeout_seconds);
+    if (!prefix) fail_to_meet(0, timeout_seconds);
+    lobby.set(std::format("{}/joined/{}", *prefix, world.rank), "");
+    return *prefix;
+  }
+  std::set<int> missing(std::from_range, std::views::iota(1, world.size));
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(timeout_seconds);
+  while (!missing.empty()) {
+    if (std::chrono::steady_clock::now() > deadline)
+      fail_to_meet(*missing.begin(), timeout_seconds);
+    std::erase_if(missing, [&](int rank) {
+      if (const auto theirs = lobby.find(std::format("waiting/{}", rank)))
+        lobby.set("answer/" + *theirs, name);
+      return lobby.find(std::format("{}/joined/{}", name, rank)).has_value();
+    });
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return name;
+}
+
 }  // namespace
 
 Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
@@ -31,19 +68,17 @@ Job::Job(const World& world, int64_t timeout_seconds) : world_(world) {
     const bool local = world.one_node || world.host == "127.0.0.1" || world.host == "localhost";
     server_ = std::make_unique<Store>(Store::serve(world.port, /*loopback_only=*/local));
   }
-  store_ = std::make_unique<Store>(Store::connect(world, timeout_seconds));
+  const std::string prefix = agree_on_prefix(world, timeout_seconds);
+  store_ = std::make_unique<Store>(Store::connect(world, timeout_seconds, prefix));
   store_->set(std::format("host/{}", rank()), host_name());
   std::vector<std::string> hosts;
   for (int peer = 0; peer < size(); ++peer) {
     const auto host = store_->await(std::format("host/{}", peer), timeout_seconds);
-    if (!host) {
-      throw std::runtime_error(std::format(
-          "rank {} did not join within {} s (train.timeout_seconds)", peer, timeout_seconds));
-    }
+    if (!host) fail_to_meet(peer, timeout_seconds);
     hosts.push_back(*host);
     ranks_per_node_ = std::max(ranks_per_node_, static_cast<int>(std::ranges::count(hosts, *host)));
   }
-  watchdog_ = std::make_unique<Watchdog>(world, Store::connect(world, timeout_seconds));
+  watchdog_ = std::make_unique<Watchdog>(world, Store::connect(world, timeout_seconds, prefix));
 }
 
 Job::~Job() = default;

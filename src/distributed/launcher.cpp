@@ -64,7 +64,7 @@ int launch(int ranks, std::vector<std::string> arguments) {
   sigaddset(&awaited, SIGCHLD);
   ::pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
   static const pthread_t waiter = ::pthread_self();
-  for (const int signal : kStopSignals)
+  for (const int signal : stop_signals())
     std::signal(signal, [](int taken) { ::pthread_kill(waiter, taken); });
   std::signal(SIGCHLD, SIG_DFL);  // If it were inherited as ignored, there would be no exit codes.
 

@@ -51,14 +51,13 @@ Store Store::serve(uint16_t port, bool loopback_only) {
   return {shared(c10::make_intrusive<c10d::TCPStore>("127.0.0.1", options)), port};
 }
 
-Store Store::connect(const World& world, int64_t timeout_seconds) {
+Store Store::connect(const World& world, int64_t timeout_seconds, const std::string& prefix) {
   const c10d::TCPStoreOptions options{.port = world.port,
                                       .timeout = std::chrono::seconds(timeout_seconds)};
   const bool on_loopback = world.one_node && !world.launcher_hosts_store;
   const auto client =
       c10::make_intrusive<c10d::TCPStore>(on_loopback ? "127.0.0.1" : world.host, options);
-  return {shared(c10::make_intrusive<c10d::PrefixStore>("endprompt" + world.attempt, client)),
-          world.port};
+  return {shared(c10::make_intrusive<c10d::PrefixStore>("endprompt" + prefix, client)), world.port};
 }
 
 void Store::set(const std::string& key, const std::string& value) const {

@@ -18,7 +18,8 @@ class Store {
  public:
   /// Serves on `port`, or on any free one if that is 0.
   static Store serve(uint16_t port, bool loopback_only);
-  static Store connect(const World& world, int64_t timeout_seconds);
+  /// Only stores with the same `prefix` see each other's keys.
+  static Store connect(const World& world, int64_t timeout_seconds, const std::string& prefix);
 
   uint16_t port() const { return port_; }
   c10d::Store& native() const { return *store_; }

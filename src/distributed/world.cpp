@@ -2,7 +2,10 @@
 
 #include <charconv>
 #include <climits>
+#include <filesystem>
 #include <regex>
+
+#include <unistd.h>
 
 #include "endprompt/base/error.h"
 #include "endprompt/base/process.h"
@@ -41,8 +44,18 @@ World from_torchrun() {
   world.port = number("MASTER_PORT", 1, UINT16_MAX);
   world.launcher_hosts_store = environment("TORCHELASTIC_USE_AGENT_STORE") == "True";
   world.own_launcher = environment("ENDPROMPT_LAUNCHER").has_value();
-  world.attempt = environment("TORCHELASTIC_RESTART_COUNT").value_or("");
+
   return world;
+}
+
+/// `srun --pty bash` describes all its tasks, but only one of them has a shell to start us from.
+/// A step that is started from that shell inherits the variable, and has no terminal.
+bool in_an_interactive_shell() {
+  if (!environment("SLURM_PTY_PORT")) return false;
+  const int task = number_or("SLURM_TASK_PID", 0);
+  std::error_code gone;
+  const std::string input = std::filesystem::read_symlink(std::format("/proc/{}/fd/0", task), gone);
+  return task != ::getpid() && (gone || input.starts_with("/dev/pts/"));
 }
 
 World from_srun(int size) {
@@ -74,7 +87,7 @@ std::optional<World> world_from_environment() {
   // A batch script sees SLURM_NTASKS too, though only one copy of it runs.
   const int tasks = number_or("SLURM_STEP_NUM_TASKS",
                               environment("MASTER_ADDR") ? number_or("SLURM_NTASKS", 1) : 1);
-  if (tasks > 1) return from_srun(tasks);
+  if (tasks > 1 && !in_an_interactive_shell()) return from_srun(tasks);
   return std::nullopt;
 }
 

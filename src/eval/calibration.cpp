@@ -34,15 +34,17 @@ double rounded(double value) { return std::stod(std::format("{:.3g}", value)); }
 class Search {
  public:
   Search(const RunSpec& spec, const Config::Banded& given, const infer::Engine& base,
-         const Tokenizer& tokenizer, std::span<const TokenId> text)
+         const Tokenizer& tokenizer, const Frame& frame, std::span<const TokenId> text)
       : spec_(spec),
         given_(given),
         base_(base),
         tokenizer_(tokenizer),
+        frame_(frame),
         text_(text),
-        drift_(base, Probe{.samples = kPrompts, .text = {std::from_range, text}}.texts(
-                         std::min({kDriftLength, spec.base.reach(), std::ssize(text)}),
-                         tokenizer.bos())) {}
+        drift_(base, Probe{.samples = kPrompts,
+                           .short_length = std::min(kDriftLength, spec.base.reach()),
+                           .sources = {Tokens(std::from_range, text)}}
+                         .short_texts(tokenizer.bos())) {}
 
   hf::Bands run() {
     const hf::Bands start = spec_.stretch.bands;
@@ -76,8 +78,8 @@ class Search {
  private:
   /// New facts and places each time.
   std::vector<Prompt> exam(int64_t length) {
-    return make_exam(tokenizer_, text_,
-                     {.length = length, .prompts = kPrompts, .reach = spec_.extended.window},
+    return make_exam(tokenizer_, text_, frame_,
+                     {.length = length, .prompts = kPrompts, .spread = spec_.extended.window},
                      static_cast<int64_t>(random_.next()));
   }
 
@@ -133,6 +135,7 @@ class Search {
   Config::Banded given_;
   const infer::Engine& base_;
   const Tokenizer& tokenizer_;
+  const Frame& frame_;
   std::span<const TokenId> text_;
   Drift drift_;
   Random random_{Purpose::kCalibration, {spec_.seed()}};
@@ -143,8 +146,8 @@ class Search {
 int64_t calibration_tokens(const RunSpec& spec) { return kPrompts * spec.extended.window; }
 
 hf::Bands calibrate(const RunSpec& spec, const Config::Banded& given, const infer::Engine& base,
-                    const Tokenizer& tokenizer, std::span<const TokenId> text) {
-  const hf::Bands bands = Search(spec, given, base, tokenizer, text).run();
+                    const Tokenizer& tokenizer, const Frame& frame, std::span<const TokenId> text) {
+  const hf::Bands bands = Search(spec, given, base, tokenizer, frame, text).run();
   spdlog::info("calibration: chose {}", describe(bands));
   return bands;
 }

@@ -32,8 +32,7 @@ Baseline::Baseline(Probe probe, const infer::Engine& base, const Tokenizer& toke
     : probe_(std::move(probe)),
       tokenizer_(tokenizer),
       window_(base.decoder().architecture().reach()),
-      drift_(base, probe_.texts(std::min(probe_.short_length, std::ssize(probe_.text)),
-                                tokenizer.bos())) {
+      drift_(base, probe_.short_texts(tokenizer.bos())) {
   Probe own = probe_;
   own.add_length(window_);
   report_ = measure(own, base, tokenizer);

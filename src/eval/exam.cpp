@@ -58,8 +58,9 @@ std::vector<Fact> draw_facts(const Tokenizer& tokenizer, Random random) {
 Tokens hay_of(const Tokenizer& tokenizer, std::span<const TokenId> text, Random random) {
   // Without the marks between documents, which tell a model to forget what came before.
   Tokens hay(text.begin(), text.end());
-  std::erase_if(
-      hay, [&](TokenId token) { return token == tokenizer.bos() || token == tokenizer.eos(); });
+  std::erase_if(hay, [&](TokenId token) {
+    return token == tokenizer.bos() || token == tokenizer.end_of_text();
+  });
   if (!hay.empty()) return hay;
   std::string sentences;
   for (int count = 0; count < 500; ++count) {
@@ -73,7 +74,7 @@ Tokens hay_of(const Tokenizer& tokenizer, std::span<const TokenId> text, Random 
 }
 
 /// Depths go round the facts, from `first_depth` on.
-Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<const Fact> facts,
+Prompt make_prompt(const Frame& frame, const Tokens& hay, std::span<const Fact> facts,
                    ExamShape shape, int64_t first_depth, Random random) {
   struct Placed {
     double place;  // From 0 to 1.
@@ -81,7 +82,7 @@ Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<cons
     const Fact* fact;
   };
   std::vector<Placed> placed;
-  int64_t room = shape.length - (bos ? 1 : 0);
+  int64_t room = shape.length - std::ssize(frame.opening) - std::ssize(frame.handover);
   for (const Fact& fact : facts) {
     const int64_t depth = (first_depth + std::ssize(placed)) % shape.depths;
     const double step = 1 / double(std::max<int64_t>(1, shape.depths - 1));
@@ -94,7 +95,7 @@ Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<cons
   std::ranges::sort(placed, {}, &Placed::place);
 
   Prompt prompt;
-  const int64_t skippable = std::max<int64_t>(0, shape.reach - shape.length);
+  const int64_t skippable = std::max<int64_t>(0, shape.spread - shape.length);
   int64_t skipped = 0;
   const auto add = [&](TokenId token) {
     prompt.positions.push_back(std::ssize(prompt.tokens) + skipped);
@@ -107,12 +108,13 @@ Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<cons
       add(hay[(start + used) % std::ssize(hay)]);
     if (!prompt.tokens.empty()) skipped = std::llround(place * double(skippable));
   };
-  if (bos) add(*bos);
+  std::ranges::for_each(frame.opening, add);
   for (const Placed& each : placed) {
     go_to(each.place);
     std::ranges::for_each(each.fact->tokens, add);
   }
   go_to(1);
+  std::ranges::for_each(frame.handover, add);
   for (const auto& [place, depth, fact] : asked) {
     const int64_t at = std::ssize(prompt.tokens);
     prompt.questions.push_back({{at + fact->answer.begin, at + fact->answer.end}, depth});
@@ -124,7 +126,7 @@ Prompt make_prompt(std::optional<TokenId> bos, const Tokens& hay, std::span<cons
 }  // namespace
 
 std::vector<Prompt> make_exam(const Tokenizer& tokenizer, std::span<const TokenId> text,
-                              ExamShape shape, int64_t seed) {
+                              const Frame& frame, ExamShape shape, int64_t seed) {
   const Tokens hay = hay_of(tokenizer, text, Random(Purpose::kExam, {seed}));
   std::vector<Prompt> prompts;
   for (int64_t asked = 0;
@@ -133,14 +135,16 @@ std::vector<Prompt> make_exam(const Tokenizer& tokenizer, std::span<const TokenI
     const std::vector<Fact> facts = draw_facts(tokenizer, Random(Purpose::kExam, {seed, index, 0}));
     // Each comes twice. Past the first, they leave a third of the prompt to the text.
     int64_t count = 0;
-    for (int64_t taken = 0; const Fact& fact : facts) {
+    const int64_t framing =
+        frame.handover.empty() ? 0 : std::ssize(frame.opening) + std::ssize(frame.handover);
+    for (int64_t taken = framing; const Fact& fact : facts) {
       taken += 2 * std::ssize(fact.tokens);
       if (taken >= (count == 0 ? shape.length : shape.length * 2 / 3)) break;
       ++count;
     }
     if (count == 0)
       throw InputError("a length of {} is too short for a fact and its question", shape.length);
-    prompts.push_back(make_prompt(tokenizer.bos(), hay, std::span(facts).first(count), shape, asked,
+    prompts.push_back(make_prompt(frame, hay, std::span(facts).first(count), shape, asked,
                                   Random(Purpose::kExam, {seed, index, 1})));
     asked += count;
   }
@@ -154,9 +158,10 @@ std::vector<Mark> mark(const infer::Engine& engine, const Prompt& prompt) {
   for (const Prompt::Question& question : prompt.questions) {
     const auto own =
         std::views::drop(question.answer.begin - first) | std::views::take(question.answer.size());
-    marks.push_back({std::ranges::min(scores.greedy | own) != 0,
-                     std::ranges::fold_left(scores.losses | own, 0.0, std::plus()) /
-                         double(question.answer.size())});
+    marks.push_back(
+        {std::ranges::equal(scores.choices | own, prompt.tokens | std::views::drop(first) | own),
+         std::ranges::fold_left(scores.losses | own, 0.0, std::plus()) /
+             double(question.answer.size())});
   }
   return marks;
 }

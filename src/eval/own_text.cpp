@@ -6,6 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include "endprompt/base/random.h"
+#include "endprompt/infer/sampling.h"
 #include "endprompt/ops/buffers.h"
 
 namespace endprompt::eval {
@@ -28,23 +29,14 @@ constexpr std::array kOpenings{"The history of",
                                "When I was young,",
                                "The theorem states that"};
 
-/// One token for each row of `logits`, at temperature 1.
-Tokens sample(const at::Tensor& logits, Random& random) {
-  std::vector<float> draws(logits.size(0));
-  std::ranges::generate(draws, [&] { return static_cast<float>(random.fraction()); });
-  const at::Tensor below = logits.softmax(1, at::kFloat).cumsum(1);
-  const at::Tensor wanted =
-      ops::upload(draws, logits.device()).unsqueeze(1).mul(below.slice(1, -1));
-  return ops::download<TokenId>(below.lt(wanted).sum(1).to(at::kInt));
-}
-
 }  // namespace
 
 Tokens own_text(const infer::Engine& engine, const Tokenizer& tokenizer, int64_t count,
                 int64_t seed) {
   const int64_t length = std::min<int64_t>(512, engine.decoder().architecture().reach() / 2);
   const int64_t passages = std::min<int64_t>(ceil_div(count, length), 2 * kOpenings.size());
-  spdlog::info("there is no --data, so the base model writes {} tokens of text", passages * length);
+  spdlog::info("no text was given to measure on, so the base model writes {} tokens",
+               passages * length);
   std::vector<Tokens> texts;
   std::vector<infer::KvCache> caches;
   Tokens latest;
@@ -62,9 +54,12 @@ Tokens own_text(const infer::Engine& engine, const Tokenizer& tokenizer, int64_t
   Random random(Purpose::kSampling, {seed});
   for (int64_t step = 0; step < length; ++step) {
     const at::Tensor logits = engine.decode(live, latest);
-    if (const auto eos = tokenizer.eos(); eos && *eos < logits.size(1))
-      logits.select(1, *eos).fill_(-INFINITY);
-    latest = sample(logits, random);
+    for (const auto end : {tokenizer.eos(), tokenizer.end_of_text()}) {
+      if (end && *end < logits.size(1)) logits.select(1, *end).fill_(-INFINITY);
+    }
+    std::vector<float> draws(passages);
+    std::ranges::generate(draws, [&] { return static_cast<float>(random.fraction()); });
+    latest = ops::download<TokenId>(infer::sample(logits, {.temperature = 1}, draws).to(at::kInt));
     for (auto [text, token] : std::views::zip(texts, latest)) text.push_back(token);
   }
   for (Tokens& text : texts) text.resize(length);

@@ -28,7 +28,8 @@ class Prober {
 
   Report::Retrieval retrieval(int64_t length) const {
     const std::vector<Prompt> exam =
-        make_exam(tokenizer_, probe_.text, {length, probe_.samples, probe_.depths}, probe_.seed);
+        make_exam(tokenizer_, probe_.text(), probe_.frame, {length, probe_.samples, probe_.depths},
+                  probe_.seed);
     Sums asked(probe_.depths);
     for (const Prompt& prompt : exam) {
       for (const Prompt::Question& question : prompt.questions) ++asked[question.depth];
@@ -88,10 +89,23 @@ class Prober {
 }  // namespace
 
 std::vector<Tokens> Probe::texts(int64_t length, std::optional<TokenId> bos) const {
-  std::vector<Tokens> all(std::min(samples, std::ssize(text) / length));
-  for (size_t i = 0; i < all.size(); ++i)
-    all[i] = opening(bos, std::span(text).subspan(i * (text.size() / all.size())), length);
+  std::vector<Tokens> usable = sources;
+  std::erase_if(usable, [&](const Tokens& source) { return std::ssize(source) < length; });
+  if (usable.empty()) usable = {text()};
+  std::vector<Tokens> all;
+  for (const Tokens& source : usable) {
+    const int64_t count =
+        std::min(ceil_div(samples, std::ssize(usable)), std::ssize(source) / length);
+    for (int64_t i = 0; i < count; ++i)
+      all.push_back(
+          opening(bos, std::span(source).subspan(i * (std::ssize(source) / count)), length));
+  }
   return all;
+}
+
+std::vector<Tokens> Probe::short_texts(std::optional<TokenId> bos) const {
+  return texts(std::min(short_length, std::ssize(std::ranges::min(sources, {}, &Tokens::size))),
+               bos);
 }
 
 void Probe::add_length(int64_t length) {
@@ -113,12 +127,12 @@ Report measure(const Probe& probe, const infer::Engine& engine, const Tokenizer&
     report.depths.push_back(probe.depths == 1 ? 0.5 : double(i) / double(probe.depths - 1));
   }
   for (const int64_t length : probe.lengths) report.retrieval.push_back(prober.retrieval(length));
-  if (probe.text.size() < 2) return report;
+  if (probe.sources.empty()) return report;
 
-  report.short_length = std::min(probe.short_length, std::ssize(probe.text));
+  report.short_length = std::ssize(probe.short_texts(tokenizer.bos()).front());
   report.short_loss = prober.losses({{1, report.short_length}}).front();
   if (!probe.by_position) return report;
-  const int64_t reach = std::min(probe.lengths.back(), std::ssize(probe.text));
+  const int64_t reach = std::min(probe.lengths.back(), std::ssize(probe.text()));
   std::vector<Range> spans{{1, std::min<int64_t>(512, reach)}};
   while (spans.back().end < reach)
     spans.push_back({spans.back().end, std::min(2 * spans.back().end, reach)});

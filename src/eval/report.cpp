@@ -107,38 +107,44 @@ void save(const Report& report, const fs::path& stem) {
   write_json(fs::path(stem) += ".json", to_json(report));
 }
 
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after,
-                     int64_t base_window) {
+BeforeAndAfter::BeforeAndAfter(const Json& before, const Json& after, int64_t base_window)
+    : short_length(after.at("short_length")),
+      length(after.at("retrieval").back().at("length")),
+      questions(after["retrieval"].back().at("questions")),
+      found{0, after["retrieval"].back().at("accuracy")} {
+  const auto loss_of = [](const Json& report) {
+    return report.at("short_loss").is_number() ? report["short_loss"].get<double>() : NAN;
+  };
+  loss = {loss_of(before), loss_of(after)};
+  for (const Json& row : before.at("retrieval")) {
+    const double accuracy = row.at("accuracy");
+    if (row["length"] == length) found[0] = accuracy;
+    if (row["length"] == base_window && accuracy > 0) share = found[1] / accuracy;
+  }
+}
+
+void BeforeAndAfter::log() const {
   constexpr double kDamage = 1.05;
-  const Json base = read_json(before);
-  const Json trained = read_json(after);
-  const auto loss = [](const Json& report) {
-    return report["short_loss"].is_number() ? report["short_loss"].get<double>() : NAN;
-  };
-  const auto found = [](const Json& report) {
-    return 100 * report["retrieval"].back()["accuracy"].get<double>();
-  };
-  // Release 0.1.0 had another exam, with one fact and no count of questions.
-  if (!base["retrieval"].back().contains("questions")) {
-    spdlog::info("the run began under another exam; compare it with endprompt eval --baseline");
-    return;
-  }
   spdlog::info(
-      "before -> after: loss at {} tokens {:.4f} -> {:.4f}; retrieval at {} tokens {:.0f}% -> "
-      "{:.0f}%",
-      trained["short_length"].dump(), loss(base), loss(trained),
-      trained["retrieval"].back()["length"].dump(), found(base), found(trained));
-  for (const Json& row : base["retrieval"]) {
-    if (row["length"] != base_window || row["accuracy"] == 0) continue;
-    spdlog::info("that is {:.0f}% of what the base finds in its own window",
-                 found(trained) / row["accuracy"].get<double>());
-  }
-  if (!(loss(trained) <= kDamage * loss(base))) {
+      "before -> after: loss at {} tokens {:.4f} -> {:.4f}; retrieval at {} tokens {} -> {}",
+      short_length, loss[0], loss[1], length, percent(found[0]), percent(found[1]));
+  if (share) spdlog::info("that is {} of what the base finds in its own window", percent(*share));
+  if (!(loss[1] <= kDamage * loss[0])) {
     spdlog::warn(
-        "short-context loss is {:.0f}% above the base model's: this model is worse on ordinary "
-        "text",
-        100 * (loss(trained) / loss(base) - 1));
+        "short-context loss is {} above the base model's: this model is worse on ordinary text",
+        percent(loss[1] / loss[0] - 1));
   }
+}
+
+std::string BeforeAndAfter::to_markdown() const {
+  return std::format(
+      "| | before | after |\n| --- | --- | --- |\n"
+      "| facts found at {} tokens, of {} | {} | {} |\n| loss on texts of {} tokens | {:.3f} | "
+      "{:.3f} |\n{}",
+      length, questions, percent(found[0]), percent(found[1]), short_length, loss[0], loss[1],
+      share
+          ? std::format("\nThat is {} of what the base finds in its own window.\n", percent(*share))
+          : "");
 }
 
 }  // namespace endprompt::eval

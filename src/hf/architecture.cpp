@@ -5,27 +5,10 @@
 #include <cmath>
 #include <format>
 
+#include "hf/families.h"
 #include "hf/fields.h"
 
 namespace endprompt::hf {
-namespace {
-
-/// A model type, with the values that transformers assumes for keys that its config leaves out.
-struct Family {
-  const char* model_type;
-  int64_t window;
-  int64_t kv_heads;  // 0: as many as there are query heads.
-  int64_t head_dim;  // 0: the hidden size over the heads.
-};
-
-constexpr std::array<Family, 4> kFamilies{{{"llama", 2048, 0, 0},
-                                           {"mistral", 131072, 8, 0},
-                                           {"qwen2", 32768, 32, 0},
-                                           {"qwen3", 32768, 32, 128}}};
-constexpr int64_t kMostOfAKind = 1024;
-constexpr int64_t kUsualSlidingWindow = 4096;
-
-}  // namespace
 
 Architecture read_architecture(const std::filesystem::path& folder) {
   const std::string origin = folder / "config.json";
@@ -33,8 +16,8 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   const Fields fields(config, origin);
 
   const auto type = fields.require<std::string>("model_type");
-  const auto* family = std::ranges::find(kFamilies, type, &Family::model_type);
-  if (family == kFamilies.end()) fields.refuse("model_type", "llama, mistral, qwen2 or qwen3");
+  const auto* family = find_family(type);
+  if (family == nullptr) fields.refuse("model_type", "llama, mistral, qwen2 or qwen3");
   if (fields.get<std::string>("hidden_act", "silu") != "silu") fields.refuse("hidden_act", "silu");
   if (fields.get("mlp_bias", false)) fields.refuse("mlp_bias", "false");
   if (type != "qwen2" && fields.get("attention_bias", false)) {
@@ -75,16 +58,11 @@ Architecture read_architecture(const std::filesystem::path& folder) {
                      model.head_dim);
   }
 
-  model.window = fields.get("max_position_embeddings", family->window);
-  model.rope = read_rope(config, model.window, origin);
-  if (model.rope.scaling == Rope::Scaling::kYarn && !fields.get(kWindowIsExactKey, false)) {
-    // Qwen's instructions add yarn to a config and leave max_position_embeddings as it was.
-    const int64_t reach = std::llround(model.rope.factor * double(model.rope.original_window));
-    if (model.window == model.rope.original_window) model.window = reach;
-  }
-  if (type == "mistral" || fields.get("use_sliding_window", false)) {
-    model.sliding_window = if_absent("sliding_window", kUsualSlidingWindow, 0);
-  }
+  const Positions positions = read_positions(config, origin);
+  model.window = positions.window;
+  model.rope = positions.rope;
+  model.stated_window = positions.stated_window;
+  model.sliding_windows = positions.sliding_windows;
   return model;
 }
 

@@ -53,18 +53,20 @@ void MergedAdapters::read(const std::string& name, int64_t first, std::span<floa
   const auto adapter = slots_.find(lora_a_of(name));
   if (adapter == slots_.end() || !name.ends_with(".weight")) return;
 
-  const int64_t rank = adapter->second.shape[0];
-  const int64_t width = adapter->second.shape[1];
+  const auto whole = [&](const std::string& tensor) {
+    return trained_->values(tensor, slots_.at(tensor).range.size());
+  };
+  LowRankUpdate{whole(lora_a_of(name)), whole(lora_b_of(name)), adapter->second.shape[1], scale_}
+      .add_to(first, out);
+}
+
+void LowRankUpdate::add_to(int64_t first, std::span<float> out) const {
+  const int64_t rank = std::ssize(a) / width;
   const Range wanted{first, first + std::ssize(out)};
-  const Range rows{first / width, ceil_div(wanted.end, width)};
-  std::vector<float> a(rank * width);
-  std::vector<float> b(rows.size() * rank);
-  trained_->read(lora_a_of(name), 0, a);
-  trained_->read(lora_b_of(name), rows.begin * rank, b);
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
+  for (int64_t row = first / width; row < ceil_div(wanted.end, width); ++row) {
     const Range part = wanted.overlap({row * width, (row + 1) * width});
     for (int64_t k = 0; k < rank; ++k) {
-      const float factor = scale_ * b[(row - rows.begin) * rank + k];
+      const float factor = scale * b[row * rank + k];
       for (int64_t i = part.begin; i < part.end; ++i)
         out[i - first] += factor * a[(k - row) * width + i];
     }

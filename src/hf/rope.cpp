@@ -39,12 +39,15 @@ double Rope::gain() const {
   return scaling == Scaling::kYarn ? attention_factor.value_or(yarn_gain(factor)) : 1;
 }
 
-Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
+namespace {
+
+/// The RoPE that the block under `key` describes, with what it leaves to the top level.
+Rope read_rope_block(const Json& config, const char* key, int64_t window,
+                     const std::string& origin) {
   const Fields top(config, origin);
-  const char* key =
-      config.value("rope_scaling", Json()).empty() ? "rope_parameters" : "rope_scaling";
   const Json block = config.value(key, Json());
   if (!block.is_object() && !block.is_null()) top.refuse(key, "an object");
+  if (std::ranges::any_of(block, &Json::is_object)) top.refuse(key, "one RoPE for all blocks");
   const Fields fields(block, origin);
   for (const Fields& place : {top, fields}) {
     if (place.get("partial_rotary_factor", 1.0) != 1) place.refuse("partial_rotary_factor", "1");
@@ -59,10 +62,18 @@ Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
                      origin, excerpt(name));
   }
   rope.scaling = type->scaling;
-  if (rope.scaling == Scaling::kNone) return rope;
+  if (fields.get("type", name) != name) fields.refuse("type", "the same as rope_type");
+  if (rope.scaling == Scaling::kNone) {
+    if (fields.get("factor", 1.0) != 1) fields.refuse("rope_type", "the type that factor is for");
+    return rope;
+  }
   rope.factor = fields.require<double>("factor");
   if (rope.scaling == Scaling::kLinear) return rope;
-  rope.original_window = fields.get("original_max_position_embeddings", window);
+  // transformers 5 prefers one at the top level, which 4 does not see.
+  const char* original = "original_max_position_embeddings";
+  rope.original_window = fields.get(original, top.get(original, window));
+  if (top.get(original, rope.original_window) != rope.original_window)
+    top.refuse(original, std::format("the same as in {}", key));
 
   if (rope.scaling == Scaling::kLlama3) {
     rope.low_freq_factor = fields.require<double>("low_freq_factor");
@@ -83,6 +94,22 @@ Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
     rope.attention_factor = yarn_gain(rope.factor, *strength) / yarn_gain(rope.factor, *divisor);
   }
   return rope;
+}
+
+}  // namespace
+
+Rope read_rope(const Json& config, int64_t window, const std::string& origin) {
+  const auto has = [&](const char* key) { return !config.value(key, Json()).empty(); };
+  const Rope newer = read_rope_block(config, "rope_parameters", window, origin);
+  if (!has("rope_scaling")) return newer;
+  // transformers would drop all of rope_parameters without a word, its theta included.
+  const Rope older = read_rope_block(config, "rope_scaling", window, origin);
+  if (has("rope_parameters") &&
+      (newer.theta != older.theta || (newer.scaling != Scaling::kNone && newer != older))) {
+    throw InputError("{}: rope_scaling gives ({}) and rope_parameters ({}); merge them into one",
+                     origin, describe(older), describe(newer));
+  }
+  return older;
 }
 
 void write_rope(const Rope& rope, Json& config) {

@@ -26,67 +26,77 @@ std::vector<fs::path> weight_files(const fs::path& folder) {
   return {files.begin(), files.end()};
 }
 
-Weights::Weights(const fs::path& folder, const Layout& layout) {
-  const std::vector<fs::path> paths = weight_files(folder);
+bool has_weights(const fs::path& folder) {
+  return std::ranges::all_of(weight_files(folder), [](auto& file) { return fs::exists(file); });
+}
+
+Weights::Weights(const fs::path& folder, bool tied) {
   const bool pickled = fs::exists(folder / "pytorch_model.bin") ||
                        fs::exists(folder / "pytorch_model.bin.index.json");
-  if (pickled && !std::ranges::all_of(paths, [](auto& path) { return fs::exists(path); })) {
+  if (pickled && !has_weights(folder)) {
     throw InputError(
         "{}: the weights are pickled (pytorch_model.bin); convert them to safetensors with "
         "transformers' from_pretrained and save_pretrained",
         folder.string());
   }
-  std::set<std::string> unused;
+  const std::vector<fs::path> paths = weight_files(folder);
+  listing_ = paths.size() == 1 ? paths.front() : folder / kIndexFile;
   for (const fs::path& path : paths) {
     const SafetensorsReader& file = files_.emplace_back(path);
     for (const auto& [name, entry] : file.entries()) {
-      homes_[name] = &file;
       // Early Llama 2 conversions saved this buffer, which config.json determines.
-      if (!name.ends_with("rotary_emb.inv_freq")) unused.insert(name);
+      if (name.ends_with("rotary_emb.inv_freq")) continue;
+      // A model that was saved without its head has no prefix.
+      const bool prefixed = name.starts_with("model.") || name.starts_with("lm_head.");
+      homes_[prefixed ? name : "model." + name] = {&file, &entry};
     }
   }
+  for (const auto& [stored, other] :
+       {std::pair(kEmbeddingName, kHeadName), {kHeadName, kEmbeddingName}}) {
+    if (tied && homes_.contains(stored)) homes_.emplace(other, homes_.at(stored));
+  }
+}
 
-  const std::string listing = paths.size() == 1 ? paths.front() : folder / kIndexFile;
+void Weights::require(const Layout& layout) const {
+  std::map<std::string, Home> unused = homes_;
   for (const Unit& unit : layout) {
     for (const Slot& slot : unit.slots) {
-      if (unused.erase(slot.name) == 0) {
-        throw InputError("{}: tensor {} is missing", listing, slot.name);
-      }
-      const SafetensorsReader& file = *homes_.at(slot.name);
-      if (const auto& shape = file.entries().at(slot.name).shape; shape != slot.shape) {
+      const auto home = unused.extract(slot.name);
+      if (!home) throw InputError("{}: tensor {} is missing", listing_, slot.name);
+      if (const auto& [file, entry] = home.mapped(); entry->shape != slot.shape) {
         throw InputError("{}: {} has shape [{}], but config.json implies [{}]",
-                         file.path().string(), slot.name, join(shape, ", "),
+                         file->path().string(), slot.name, join(entry->shape, ", "),
                          join(slot.shape, ", "));
       }
     }
   }
-  if (unused.erase(kHeadName) > 0) check_tied_copy(layout.front().slots.front());
+  unused.erase(kHeadName);  // If it is left, it is tied.
   if (!unused.empty()) {
-    throw InputError("{}: tensor {} has no place in the model that config.json describes", listing,
-                     excerpt(*unused.begin()));
+    throw InputError("{}: tensor {} has no place in the model that config.json describes", listing_,
+                     excerpt(unused.begin()->first));
   }
+}
+
+bool Weights::head_differs() const {
+  if (!homes_.contains(kHeadName) || !homes_.contains(kEmbeddingName)) return false;
+  const SafetensorsReader::Entry* head = homes_.at(kHeadName).entry;
+  const SafetensorsReader::Entry* embedding = homes_.at(kEmbeddingName).entry;
+  if (head == embedding) return false;
+  bool same = head->shape == embedding->shape;
+  std::vector<float> copy;
+  stream(kEmbeddingName, {0, embedding->elements},
+         [&](int64_t first, std::span<const float> values) {
+           if (!same) return;
+           copy.resize(values.size());
+           read(kHeadName, first, copy);
+           same = std::ranges::equal(copy, values);
+         });
+  return !same;
 }
 
 void Weights::read(const std::string& name, int64_t first, std::span<float> out) const {
-  const SafetensorsReader& file = *homes_.at(name);
-  file.read(file.entries().at(name), first, out);
-}
-
-/// Some tied models store the matrix twice. If the copies differ, either choice would be a guess.
-void Weights::check_tied_copy(const Slot& embedding) const {
-  const SafetensorsReader& file = *homes_.at(kHeadName);
-  bool same = file.entries().at(kHeadName).shape == embedding.shape;
-  std::vector<float> head;
-  stream(kEmbeddingName, embedding.range, [&](int64_t first, std::span<const float> values) {
-    if (!same) return;
-    head.resize(values.size());
-    read(kHeadName, first, head);
-    same = std::ranges::equal(head, values);
-  });
-  if (!same) {
-    throw InputError("{}: {} differs from the embedding, but config.json ties the two",
-                     file.path().string(), kHeadName);
-  }
+  const auto& [file, entry] = homes_.at(name);
+  file->read(*entry, first, out);
 }
 
 }  // namespace endprompt::hf

@@ -10,7 +10,8 @@
 namespace endprompt::infer {
 
 KvCache::KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options)
-    : entries_(ops::empty({model.blocks, 2, capacity, model.kv_heads, model.head_dim}, options)) {}
+    : entries_(ops::empty({model.blocks, 2, capacity, model.kv_heads, model.head_dim}, options)),
+      sliding_windows_(model.sliding_windows) {}
 
 at::Tensor KvCache::attend(int64_t block, const ops::Qkv& next) const {
   const int64_t count = next.q.size(1);
@@ -19,7 +20,9 @@ at::Tensor KvCache::attend(int64_t block, const ops::Qkv& next) const {
   const at::Tensor values = seen.narrow(0, 1, 1);
   keys.narrow(1, length_, count).copy_(next.k);
   values.narrow(1, length_, count).copy_(next.v);
-  return ops::cached_attention({next.q, keys, values});
+  const int64_t window = sliding_windows_.empty() ? 0 : sliding_windows_[block];
+  return window > 0 ? ops::sliding_attention({next.q, keys, values}, window)
+                    : ops::cached_attention({next.q, keys, values});
 }
 
 Engine::Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype)
@@ -91,7 +94,7 @@ Scores Engine::score(std::span<const TokenId> tokens, int64_t first,
   const at::Tensor next =
       ops::upload(std::vector<int64_t>(tokens.begin() + 1, tokens.end()), decoder_.device());
   std::vector<at::Tensor> losses;
-  std::vector<at::Tensor> greedy;
+  std::vector<at::Tensor> choices;
   each_chunk(
       cache, tokens.first(tokens.size() - 1), positions, [&](Range chunk, const Output& output) {
         for (int64_t begin = std::max(chunk.begin, first - 1); begin < chunk.end;
@@ -101,13 +104,12 @@ Scores Engine::score(std::span<const TokenId> tokens, int64_t first,
               logits(output, {begin - chunk.begin, end - chunk.begin}).log_softmax(1, at::kFloat);
           const at::Tensor targets = next.slice(0, begin, end);
           losses.push_back(log_probabilities.gather(1, targets.unsqueeze(1)).squeeze(1).neg());
-          greedy.push_back(log_probabilities.argmax(1)
-                               .eq(targets)
-                               .logical_and(losses.back().isfinite())
-                               .to(at::kByte));
+          choices.push_back(log_probabilities.argmax(1)
+                                .masked_fill(losses.back().isfinite().logical_not(), -1)
+                                .to(at::kInt));
         }
       });
-  return {ops::download<float>(at::cat(losses)), ops::download<uint8_t>(at::cat(greedy))};
+  return {ops::download<float>(at::cat(losses)), ops::download<TokenId>(at::cat(choices))};
 }
 
 }  // namespace endprompt::infer

@@ -7,6 +7,7 @@
 
 #include <spdlog/stopwatch.h>
 
+#include "endprompt/base/random.h"
 #include "endprompt/ops/buffers.h"
 
 namespace endprompt::infer {
@@ -37,7 +38,7 @@ struct Sequence {
   }
 };
 
-/// Gives each sequence the likeliest token of its row of `logits`.
+/// Gives each sequence a token from its row of `logits`.
 void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
             const Tokenizer& tokenizer) {
   for (int64_t row = 0; const Sequence* sequence : sequences) {
@@ -47,6 +48,14 @@ void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
     ++row;
   }
   const auto [best, tokens] = logits.max(1);
+  for (int64_t row = 0; row < std::ssize(sequences); ++row) {
+    const Request& request = sequences[row]->request;
+    if (request.sampling.temperature == 0) continue;
+    Random random(Purpose::kSampling,
+                  {request.seed, std::ssize(sequences[row]->completion.tokens)});
+    tokens.narrow(0, row, 1).copy_(
+        sample(logits.narrow(0, row, 1), request.sampling, {float(random.fraction())}));
+  }
   const std::vector<int64_t> chosen = ops::download<int64_t>(tokens.masked_fill(best.isnan(), -1));
   for (size_t row = 0; row < sequences.size(); ++row) {
     if (chosen[row] < 0)
@@ -66,8 +75,7 @@ void timed(Throughput& throughput, int64_t tokens, Work work) {
 }  // namespace
 
 GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limits,
-                         const std::function<std::optional<Request>()>& next,
-                         const std::function<void(const Completion&)>& emit) {
+                         const Client& client) {
   std::list<Sequence> live;
   std::map<int64_t, Completion> finished;
   GenerationSpeed speed;
@@ -77,18 +85,20 @@ GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, Batch
 
   const auto retire = [&] {
     live.remove_if([&](Sequence& sequence) {
+      if (client.watch) client.watch(sequence.completion.tokens);
       if (!sequence.finished()) return false;
+      sequence.completion.id = sequence.request.id;
       finished[sequence.index] = std::move(sequence.completion);
       return true;
     });
     while (const auto ready = finished.extract(emitted)) {
-      emit(ready.mapped());
+      client.emit(ready.mapped());
       ++emitted;
     }
   };
   const auto admit = [&] {
     if (std::ssize(live) == limits.sequences) return false;
-    if (!waiting) waiting = next();
+    if (!waiting) waiting = client.next(/*wait=*/live.empty());
     if (!waiting) return false;
     int64_t tokens = waiting->most_tokens();
     for (const Sequence& sequence : live) tokens += sequence.request.most_tokens();

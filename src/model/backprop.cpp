@@ -6,13 +6,32 @@
 namespace endprompt {
 namespace {
 
+/// Interleaved documents are amplified, and the packed chats beside them are kept apart.
+ops::Attended attend_to_mixed(const Batch& batch, const ops::Qkv& inputs) {
+  const int64_t length = inputs.q.size(1);
+  return ops::attend_by_sample(inputs, [&](size_t index, const ops::Qkv& sample) {
+    const int64_t start = static_cast<int64_t>(index) * length;
+    std::vector<int64_t> bounds;
+    for (const int64_t bound : batch.attention_bounds.front()) {
+      if (bound >= start && bound <= start + length) bounds.push_back(bound - start);
+    }
+    if (bounds.size() > 2)
+      return ops::segmented_attention(sample, std::array{ops::Segments(bounds, sample.q.device())});
+    return ops::amplified_attention(sample, std::span(batch.documents).subspan(start, length),
+                                    batch.amplification);
+  });
+}
+
 Pass begin_pass(const Decoder& decoder, const Batch& batch, const BackpropOptions& options) {
   Pass pass = decoder.begin(ops::upload(batch.positions, decoder.device()), batch.samples);
   pass.fp8 = options.fp8;
   if (batch.amplification > 1) {
     pass.attend = [&batch](int64_t /*block*/, const ops::Qkv& inputs) {
-      return ops::amplified_attention(inputs, batch.documents, batch.amplification);
+      return batch.attention_bounds.empty()
+                 ? ops::amplified_attention(inputs, batch.documents, batch.amplification)
+                 : attend_to_mixed(batch, inputs);
     };
+    return pass;
   }
   if (batch.attention_bounds.empty()) return pass;
   std::vector<ops::Segments> segments;

@@ -1,5 +1,9 @@
 #include "endprompt/ops/attention.h"
 
+#include <ranges>
+
+#include <ATen/ops/cat.h>
+
 #include "endprompt/ops/buffers.h"
 #include "endprompt/ops/profile.h"
 #include "ops/cpu/attention.h"
@@ -65,10 +69,11 @@ Attended attend_on_device(const Qkv& inputs, Mask mask) {
   return library_attention(training_kernel(inputs, mask), inputs, mask);
 }
 
+constexpr int kSamples = 0;
 constexpr int kTokens = 1;
 constexpr int kHeads = 2;
 
-/// Cuts the queries at `bounds` along kTokens or kHeads, and keys and values in proportion, and
+/// Cuts the queries at `bounds` along a dimension, and keys and values in proportion, and
 /// joins what `attend(index, part)` makes of each part.
 template <typename Attend>
 Attended in_parts(const Qkv& inputs, int dim, const std::vector<int64_t>& bounds, Attend attend) {
@@ -192,6 +197,44 @@ Tensor cached_attention(const Qkv& inputs) {
   (decoding ? cpu::attend_last_token
             : cpu::attention_forward)(Widened(inputs, result).problem(Mask::kCausal));
   return convert(result.output, q.scalar_type());
+}
+
+Tensor sliding_attention(const Qkv& inputs, int64_t window) {
+  const int64_t end = inputs.k.size(kTokens);
+  const int64_t begin = end - inputs.q.size(kTokens);
+  const auto part = [&](int64_t queries_begin, int64_t queries_end, int64_t keys_begin,
+                        int64_t keys_end) {
+    return Qkv{inputs.q.slice(kTokens, queries_begin - begin, queries_end - begin),
+               inputs.k.slice(kTokens, keys_begin, keys_end),
+               inputs.v.slice(kTokens, keys_begin, keys_end)};
+  };
+  // What follows needs a full window before the first query, and no more queries than that.
+  if (const int64_t cut = (end - 1) / window * window; cut > begin) {
+    return at::cat({sliding_attention(part(begin, cut, 0, cut), window),
+                    sliding_attention(part(cut, end, 0, end), window)},
+                   kTokens);
+  }
+  const int64_t shared = std::max<int64_t>(0, end - window);
+  if (shared == 0 || end - begin == 1) return cached_attention(part(begin, end, shared, end));
+
+  // All but the last query also see a triangle of older keys, which is causal when read backwards.
+  const AttentionOutput recent = any_length_attention(part(begin, end, shared, end), Mask::kCausal);
+  const auto [q, k, v] = part(begin, end - 1, begin - window + 1, shared);
+  const auto backwards = [](const Tensor& x) { return x.flip(kTokens).contiguous(); };
+  const AttentionOutput older =
+      any_length_attention({backwards(q), backwards(k), backwards(v)}, Mask::kCausal);
+  const Tensor earlier = recent.output.slice(kTokens, 0, -1);
+  earlier.copy_(merge({earlier, recent.log_sum_exp.slice(2, 0, -1)},
+                      {backwards(older.output), older.log_sum_exp.flip(2)})
+                    .output);
+  return recent.output;
+}
+
+Attended attend_by_sample(const Qkv& inputs,
+                          const std::function<Attended(size_t, const Qkv&)>& attend) {
+  return in_parts(inputs, kSamples,
+                  {std::from_range, std::views::iota(int64_t{0}, inputs.q.size(kSamples) + 1)},
+                  attend);
 }
 
 }  // namespace endprompt::ops

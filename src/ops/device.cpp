@@ -120,6 +120,13 @@ std::string describe(c10::Device device) {
                      memory);
 }
 
+std::string identity_of(c10::Device device) {
+  if constexpr (cuda::kCompiled) {
+    if (device.is_cuda()) return cuda::describe(device.index()).uuid;
+  }
+  return "";
+}
+
 int64_t total_memory_bytes(c10::Device device) {
   if constexpr (cuda::kCompiled) {
     if (device.is_cuda()) return cuda::describe(device.index()).memory_bytes;

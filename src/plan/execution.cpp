@@ -86,20 +86,22 @@ Config resolved_config(const RunSpec& spec, const Execution& execution) {
   const MemoryPlan& plan = execution.memory;
   const Choices choices{plan.precision,        plan.state,     plan.sharding, plan.reduce_every,
                         plan.micro_batch_size, plan.recompute, plan.offload};
-  Config config{.model = spec.model,
-                .output = spec.output,
-                .seed = spec.seed(),
-                .device = execution.hardware.device,
-                .data = {corpus, corpus.files, unless_empty(spec.data.weights),
-                         spec.data.sequence_length, corpus.cache_folder, corpus.waves},
-                .context = {spec.data.positions, stretch.rule, stretch.factor},
-                .lora = spec.trainable.lora,
-                .train = {spec.optimizer, execution.runtime, choices},
-                .eval = {spec.probes, plan.evaluates, unless_empty(spec.eval_files)},
-                .checkpoint = spec.checkpoint};
+  Config config{
+      .model = spec.model,
+      .output = spec.output,
+      .seed = spec.seed(),
+      .device = execution.hardware.device,
+      .data = {corpus, corpus.files, unless_empty(spec.data.weights), spec.data.sequence_length,
+               corpus.cache_folder, corpus.waves, spec.data.chat_date},
+      .context = {spec.data.positions, stretch.rule, stretch.factor},
+      .lora = spec.trainable.lora,
+      .train = {spec.optimizer, execution.runtime, choices},
+      .eval = {spec.probes, plan.evaluates, unless_empty(spec.eval_files)},
+      .checkpoint = spec.checkpoint};
   if (stretch.rule == RopeRule::kTheta) config.context.rope_theta = stretch.theta;
   if (const auto& [headroom, low, high, gain] = stretch.bands; stretch.banded())
     config.context.banded = {headroom, low, high, gain};
+  config.context.base_window = spec.base_window;
   config.train.objective = spec.trainable.objective;
   config.train.parameters = spec.trainable.parameters;
   config.train.from_scratch = spec.from_scratch;

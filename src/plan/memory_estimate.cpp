@@ -192,7 +192,6 @@ double Planner::flops_per_token() const {
 }
 
 double Planner::seconds_per_step(const MemoryPlan& plan) const {
-  constexpr double kRecomputedShare = 0.25;  // A forward pass less its last product.
   constexpr double kExposedShare = 0.5;  // Overlapped communication still takes SMs and bandwidth.
   const Rates rates = rates_of(hardware_);
   const double flops = flops_per_token() * double(samples_per_rank() * length_) *

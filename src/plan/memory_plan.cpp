@@ -24,6 +24,8 @@ Planner::Planner(const RunSpec& spec, const Hardware& hardware)
 Planner::Planner(const RunSpec& spec, const Hardware& hardware, const hf::TrainingLayout& layout)
     : model_(spec.extended),
       length_(spec.data.sequence_length),
+      base_window_(spec.base_window),
+      fills_window_(spec.data.positions.method == Method::kFull),
       batch_size_(spec.optimizer.batch_size),
       hardware_(hardware),
       groups_(spec.data.positions.attention_groups),
@@ -93,6 +95,7 @@ std::string Planner::remedies(const Config::MemoryChoices& fixed, bool evaluates
     for (int i = 1; i <= count; ++i) {
       Trial trial{*this, fixed, evaluates};
       const std::string remedy = change(trial, i);
+      if (remedy.empty()) return;
       if (trial.planner.fastest(trial.fixed, trial.evaluates)) return found.push_back(remedy);
     }
   };
@@ -112,13 +115,18 @@ std::string Planner::remedies(const Config::MemoryChoices& fixed, bool evaluates
   search(hardware_.device == DeviceKind::kCuda ? 9 : 0, [](Trial& trial, int i) {
     return std::format("{} GPUs", trial.planner.hardware_.ranks <<= i);
   });
-  search(5, [&](Trial& trial, int i) {
-    return std::format("data.sequence_length: {}",
-                       trial.planner.length_ = ceil_div(length_, 1 << i));
+  search(8, [&](Trial& trial, int i) -> std::string {
+    // fp8 needs a multiple of 16, and every method has room in 256.
+    const int64_t length = trial.planner.length_ = (length_ >> i) / 16 * 16;
+    if (length < 256 || (fills_window_ && length <= base_window_)) return "";
+    if (fills_window_) trial.planner.model_.window = length;
+    return std::format("{}: {}", fills_window_ ? "context.target_length" : "data.sequence_length",
+                       length);
   });
   search(200, [](Trial& trial, int i) {
     int64_t& bytes = trial.planner.hardware_.memory_bytes;
-    bytes = std::llround(double(bytes) * std::pow(1.05, i));
+    constexpr int64_t kGiB = int64_t{1} << 30;  // So that the figure as it is printed will do.
+    bytes = round_up(std::llround(double(bytes) * std::pow(1.05, i)), kGiB);
     return format_bytes(bytes) + " for each rank";
   });
   return found.empty() ? "the job is far too large"

@@ -16,8 +16,10 @@ void log_source(const Dataset::Source& source, int64_t samples) {
                corpus.complete() ? std::format("the budget is {:.3g} epochs",
                                                double(samples) / double(corpus.samples()))
                                  : "the budget needs only these " + corpus.extent());
-  if (corpus.text_files() > 0)
-    spdlog::info("files that are read as plain text, one document each: {}", corpus.text_files());
+  if (const auto& others = corpus.listing().left_out; !others.empty()) {
+    spdlog::info("left out: {} files of other splits, or that are not data, such as {}",
+                 others.size(), others.back().string());
+  }
   if (counts.empty_documents + counts.short_documents > 0) {
     spdlog::info("left out: {} documents without text, {} under data.min_document_tokens",
                  counts.empty_documents, counts.short_documents);

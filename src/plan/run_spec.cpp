@@ -1,6 +1,7 @@
 #include "endprompt/plan/run_spec.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "endprompt/plan/stored_run.h"
@@ -14,7 +15,7 @@ int64_t sequence_length_of(const Config& config, const hf::Architecture& base) {
   const int64_t length =
       config.context.method == Method::kFull
           ? target
-          : config.data.sequence_length.value_or(std::min(base.window, kLongestDefault));
+          : config.data.sequence_length.value_or(std::min(base.reach(), kLongestDefault));
   if (target < length) {
     throw InputError(
         "context.target_length: {} is shorter than a sample of {} (data.sequence_length)", target,
@@ -47,15 +48,16 @@ RopeRule rope_rule_of(const Config& config, const hf::Architecture& base) {
 }
 
 /// The stretch that makes the base window reach the target.
-double automatic_factor(const hf::Architecture& base, RopeRule rule, int64_t target) {
+double automatic_factor(const hf::Architecture& base, int64_t window, RopeRule rule,
+                        int64_t target) {
   if (rule == RopeRule::kNone || rule == RopeRule::kTheta) return 1;
-  if (target <= base.window) {
+  if (target <= window) {
     throw InputError(
         "context.target_length: {} is within the base model's window of {}; raise it, or set "
         "context.factor",
-        target, base.window);
+        target, window);
   }
-  const double ratio = double(target) / double(base.window);
+  const double ratio = double(target) / double(window);
   // The paper rounds up. Servers take a yarn model's window to be its factor times the original.
   const bool rounded =
       hf::rule_of(base.rope) == RopeRule::kNone &&
@@ -63,18 +65,19 @@ double automatic_factor(const hf::Architecture& base, RopeRule rule, int64_t tar
   return rounded ? std::ceil(ratio) : ratio;
 }
 
-hf::Stretch stretch_of(const Config& config, const hf::Architecture& base) {
+hf::Stretch stretch_of(const Config& config, const hf::Architecture& base, int64_t window) {
   const Config::Context& context = config.context;
   const RopeRule rule = rope_rule_of(config, base);
-  hf::Stretch stretch{
-      rule, context.factor ? *context.factor : automatic_factor(base, rule, context.target_length),
-      context.rope_theta.value_or(base.rope.theta)};
+  hf::Stretch stretch{rule,
+                      context.factor ? *context.factor
+                                     : automatic_factor(base, window, rule, context.target_length),
+                      context.rope_theta.value_or(base.rope.theta)};
   const Config::Banded& given = context.banded;
   if (!stretch.banded()) {
     if (!given.any()) return stretch;
     throw InputError("context.banded: has no effect unless context.rope is banded or calibrated");
   }
-  const hf::Bands usual = hf::default_bands(base.rope, base.window, stretch.factor);
+  const hf::Bands usual = hf::default_bands(base.rope, window, stretch.factor);
   stretch.bands = {given.headroom.value_or(usual.headroom), given.low.value_or(usual.low),
                    given.high.value_or(usual.high), given.gain.value_or(usual.gain)};
   if (stretch.bands.high <= stretch.bands.low) {
@@ -84,26 +87,28 @@ hf::Stretch stretch_of(const Config& config, const hf::Architecture& base) {
   return stretch;
 }
 
+hf::Architecture extended_from(const hf::Architecture& base, int64_t window, int64_t target,
+                               const hf::Stretch& stretch) {
+  hf::Architecture extended = base;
+  extended.rope = hf::extend_rope(base.rope, window, base.head_dim, target, stretch);
+  extended.window = extended.stated_window = target;
+  extended.sliding_windows.clear();
+  return extended;
+}
+
+std::string today() { return std::format("{:%F}", std::chrono::system_clock::now()); }
+
+}  // namespace
+
 Budget budget_of(const Config::Train& train) {
   if (train.steps) return StepBudget{*train.steps};
   if (train.tokens) return TokenBudget{*train.tokens};
   return EpochBudget{train.epochs.value_or(1)};
 }
 
-hf::Architecture extended_from(const hf::Architecture& base, int64_t target,
-                               const hf::Stretch& stretch) {
-  hf::Architecture extended = base;
-  extended.rope = hf::extend_rope(base.rope, base.window, base.head_dim, target, stretch);
-  extended.window = target;
-  extended.sliding_window = 0;
-  return extended;
-}
-
-}  // namespace
-
 RunSpec with_bands(RunSpec spec, const hf::Bands& bands) {
   spec.stretch.bands = bands;
-  spec.extended = extended_from(spec.base, spec.extended.window, spec.stretch);
+  spec.extended = extended_from(spec.base, spec.base_window, spec.extended.window, spec.stretch);
   spec.awaits_calibration = false;
   return spec;
 }
@@ -112,7 +117,13 @@ RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
                     const std::optional<RunRecord>& stored, const fs::path& default_cache) {
   const Config config = stored ? resumed_config(wanted, *stored) : wanted;
   const int64_t length = sequence_length_of(config, base);
-  const hf::Stretch stretch = stretch_of(config, base);
+  // Only a run in format 1 has stored none, and it began by stretching the advertised window.
+  const int64_t window = config.context.base_window.value_or(stored ? base.window : base.reach());
+  const hf::Stretch stretch = stretch_of(config, base, window);
+  hf::Architecture extended = extended_from(base, window, config.context.target_length, stretch);
+  // Short samples under an unchanged RoPE teach a model nothing about doing without.
+  if (config.context.method == Method::kSft && length <= base.reach())
+    extended.sliding_windows = base.sliding_windows;
   const Budget budget = budget_of(config.train);
   const CorpusSpec corpus{config.data, config.data.files,
                           config.data.cache_dir.value_or(default_cache),
@@ -121,13 +132,14 @@ RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
       .model = config.model,
       .output = config.output,
       .base = base,
+      .base_window = window,
       .stretch = stretch,
-      .extended = extended_from(base, config.context.target_length, stretch),
+      .extended = extended,
       .awaits_calibration = stretch.rule == RopeRule::kCalibrated && !config.context.banded.all(),
       .from_scratch = config.train.from_scratch,
       .trainable = hf::Trainable::of(config),
       .data = {config.seed, corpus, config.data.weights.value_or(std::vector<double>()), length,
-               config.context},
+               config.context, config.data.chat_date.value_or(today())},
       .optimizer = config.train,
       .budget = budget,
       .probes = config.eval,

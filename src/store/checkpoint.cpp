@@ -16,7 +16,7 @@ constexpr const char* kManifest = "manifest.json";
 constexpr const char* kManifestChecksum = "manifest.xxh3";
 
 std::string prefix_of(StatePart part) {
-  constexpr std::array kNames{"weights-", "first_moment-", "second_moment-", "frozen-"};
+  constexpr std::array kNames{"weights-", "first_moment-", "second_moment-", "frozen-", "start-"};
   return kNames.at(static_cast<size_t>(part));
 }
 
@@ -75,9 +75,10 @@ void require_checksum(const fs::path& file, const std::string& expected) {
 }  // namespace
 
 void require_known_format(const Json& document, const fs::path& file) {
-  if (const Json version = document.value("format_version", Json()); version != kFormatVersion) {
+  if (const Json version = document.value("format_version", Json());
+      !version.is_number_integer() || version < 1 || version > kFormatVersion) {
     throw InputError(
-        "{}: has format version {}, and this release reads version {}; upgrade endprompt",
+        "{}: has format version {}, and this release reads up to {}; upgrade endprompt",
         file.string(), excerpt(version), kFormatVersion);
   }
 }
@@ -135,7 +136,8 @@ void Checkpoint::verify_model() const {
   std::vector<std::string> names;
   for (const auto& [name, checksum] : files_) {
     if (name.starts_with(kModelFolder) || name.starts_with(prefix_of(StatePart::kWeights)) ||
-        name.starts_with(prefix_of(StatePart::kFrozen)))
+        name.starts_with(prefix_of(StatePart::kFrozen)) ||
+        name.starts_with(prefix_of(StatePart::kStart)))
       names.push_back(name);
   }
   verify_files(names);
@@ -144,6 +146,11 @@ void Checkpoint::verify_model() const {
 void Checkpoint::verify_files(const std::vector<std::string>& names) const {
   parallel_tasks(std::ssize(names),
                  [&](int64_t i) { require_checksum(folder_ / names[i], files_.at(names[i])); });
+}
+
+bool Checkpoint::has(StatePart part) const {
+  return std::ranges::any_of(
+      files_, [&](const auto& file) { return file.first.starts_with(prefix_of(part)); });
 }
 
 std::unique_ptr<hf::TensorSource> Checkpoint::open(StatePart part) const {

@@ -81,9 +81,9 @@ void RunFolder::require_space(int64_t checkpoint_bytes, int64_t saves, int64_t k
   // An old checkpoint goes only when the new one is whole, so for a moment there is one too many.
   const int64_t present = std::ssize(paths_.checkpoints_newest_first());
   const int64_t count = std::min(saves, std::max<int64_t>(1, keep + 1 - present));
-  fs::path existing = fs::absolute(paths_.checkpoints());
-  while (!fs::exists(existing)) existing = existing.parent_path();
-  const auto available = static_cast<int64_t>(fs::space(existing).available);
+
+  const auto available =
+      static_cast<int64_t>(fs::space(nearest_existing(paths_.checkpoints())).available);
   if (available < count * checkpoint_bytes) {
     throw InputError(
         "output: {} needs {} of free disk for {} checkpoints, and has {}; free some, or lower "

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "endprompt/hf/lora.h"
+#include "endprompt/hf/peft.h"
 #include "endprompt/hf/training_layout.h"
 #include "endprompt/hf/weights.h"
 #include "endprompt/store/run_folder.h"
@@ -18,23 +19,70 @@ std::optional<Checkpoint> find_checkpoint(const fs::path& folder) {
   return std::nullopt;
 }
 
-StoredModel::StoredModel(std::string name)
-    : name_(std::move(name)),
-      checkpoint_(find_checkpoint(name_)),
-      architecture_(hf::read_architecture(folder(hf::Need::kConfig).path)) {}
+StoredModel::StoredModel(std::string name, hf::Need need)
+    : name_(std::move(name)), checkpoint_(find_checkpoint(name_)), base_(name_) {
+  if (checkpoint_) {
+    architecture_ = hf::read_architecture(checkpoint_->model_folder());
+    architecture_.window = architecture_.stated_window;  // We wrote it.
+    return;
+  }
+  const hf::ModelFolder own = hf::locate_model(name_, hf::Need::kConfig);
+  revision_ = own.revision;
+  if (fs::exists(own.path / hf::kAdapterConfig)) {
+    adapter_ = own.path;
+    if (!fs::exists(own.path / "config.json"))
+      base_ = expand_home(hf::PeftAdapter(own.path).base());
+  }
+  architecture_ = hf::read_architecture(folder(hf::Need::kConfig));
+  stored_tied_ = architecture_.tied_embeddings;
+  if (!stored_tied_) return;
+  const fs::path stored = folder(need == hf::Need::kWeights ? need : hf::Need::kConfig);
+  if ((adapter_ && hf::PeftAdapter(*adapter_).unties()) ||
+      (hf::has_weights(stored) && hf::Weights(stored, stored_tied_).head_differs()))
+    architecture_.tied_embeddings = false;
+}
 
-hf::ModelFolder StoredModel::folder(hf::Need need) const {
-  if (checkpoint_) return {checkpoint_->model_folder(), ""};
-  return hf::locate_model(name_, need);
+std::optional<StoredModel> StoredModel::without_adapter() const {
+  if (!adapter_ || base_ != name_) return std::nullopt;
+  StoredModel plain = *this;
+  plain.adapter_.reset();
+  plain.architecture_.tied_embeddings = stored_tied_;
+  return plain;
+}
+
+fs::path StoredModel::folder(hf::Need need) const {
+  return checkpoint_ ? checkpoint_->model_folder() : hf::locate_model(base_, need).path;
+}
+
+hf::Description StoredModel::description() const {
+  const fs::path base = folder(hf::Need::kTokenizer);
+  const bool own = adapter_ && (fs::exists(*adapter_ / "tokenizer.json") ||
+                                fs::exists(*adapter_ / "tokenizer.model"));
+  return {base, own ? *adapter_ : base};
+}
+
+Tokens StoredModel::stop_tokens(const Tokenizer& tokenizer) const {
+  Tokens tokens = hf::read_eos_ids(description().config_folder);
+  if (const auto eos = tokenizer.eos()) tokens.push_back(*eos);
+  std::erase_if(tokens,
+                [&](TokenId token) { return token < 0 || token >= architecture_.vocab_size; });
+  return tokens;
+}
+
+bool StoredModel::has_weights() const {
+  return checkpoint_ || hf::has_weights(folder(hf::Need::kConfig));
 }
 
 std::unique_ptr<hf::TensorSource> StoredModel::weights() const {
-  if (!checkpoint_) {
-    return std::make_unique<hf::Weights>(folder(hf::Need::kWeights).path,
-                                         hf::layout_of(architecture_));
+  if (checkpoint_) {
+    checkpoint_->verify_model();
+    return model_weights(*checkpoint_);
   }
-  checkpoint_->verify_model();
-  return model_weights(*checkpoint_);
+  const hf::Layout layout = hf::layout_of(architecture_);
+  auto stored = std::make_unique<hf::Weights>(folder(hf::Need::kWeights), stored_tied_);
+  stored->require(layout);
+  if (!adapter_) return stored;
+  return hf::PeftAdapter(*adapter_).apply(std::move(stored), layout);
 }
 
 std::unique_ptr<hf::TensorSource> model_weights(const Checkpoint& checkpoint) {
@@ -47,29 +95,11 @@ std::unique_ptr<hf::TensorSource> model_weights(const Checkpoint& checkpoint) {
 }
 
 Tokenizer load_tokenizer(const std::string& name) {
-  const auto checkpoint = find_checkpoint(name);
-  return Tokenizer(checkpoint ? checkpoint->model_folder()
-                              : hf::locate_model(name, hf::Need::kTokenizer).path);
-}
-
-// Stored runs hold this value, so how it is computed is part of their format.
-std::string fingerprint(const hf::Architecture& model, const hf::TensorSource& weights) {
-  constexpr int64_t kSampled = 4096;
-  Json settings = {
-      {"heads", model.heads}, {"epsilon", model.norm_epsilon}, {"window", model.window}};
-  hf::write_rope(model.rope, settings);
-  Hasher hasher;
-  hasher.add(std::as_bytes(std::span<const uint8_t>(Json::to_cbor(settings))));
-  for (const hf::Unit& unit : hf::layout_of(model)) {
-    for (const hf::Slot& slot : unit.slots) {
-      const int64_t size = slot.range.size();
-      hasher.add(std::format("{} {}", slot.name, size));
-      weights.stream(
-          slot.name, {0, std::min(size, kSampled)},
-          [&](int64_t, std::span<const float> values) { hasher.add(std::as_bytes(values)); });
-    }
-  }
-  return hasher.digest();
+  if (const auto checkpoint = find_checkpoint(name)) return Tokenizer(checkpoint->model_folder());
+  const fs::path folder = hf::locate_model(name, hf::Need::kTokenizer).path;
+  return fs::exists(folder / hf::kAdapterConfig)
+             ? StoredModel(name, hf::Need::kTokenizer).tokenizer()
+             : Tokenizer(folder);
 }
 
 }  // namespace endprompt

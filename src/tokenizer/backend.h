@@ -29,16 +29,22 @@ class Backend {
   virtual std::optional<TokenId> eos() const = 0;
 };
 
-/// What tokenizer_config.json adds to a tokenizer.model.
-struct SentencePieceOptions {
+/// When SentencePiece's space goes before a text. transformers adds none to a space.
+enum class Prefix : uint8_t { kAlways, kUnlessThere, kNever };
+
+/// What the settings add to a tokenizer file. Only the tokens apply to a tokenizer.json.
+struct BackendOptions {
   bool add_bos = false;
   /// Whether text that follows a special token gets a leading space.
   bool legacy = false;
+  Prefix prefix = Prefix::kAlways;
+  std::vector<AddedToken> added_tokens = {};
 };
 
 // These take a file's contents. Their errors leave naming the file to the caller.
-std::unique_ptr<Backend> read_tokenizer_json(std::string_view contents);
+std::unique_ptr<Backend> read_tokenizer_json(std::string_view contents,
+                                             const BackendOptions& options);
 std::unique_ptr<Backend> read_sentencepiece(std::string_view contents,
-                                            SentencePieceOptions options);
+                                            const BackendOptions& options);
 
 }  // namespace endprompt::tokenization

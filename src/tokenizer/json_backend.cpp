@@ -40,7 +40,7 @@ std::optional<TokenId> leading_token(const Json& component) {
 /// model.
 class JsonBackend final : public Backend {
  public:
-  explicit JsonBackend(TokenizerJson file)
+  JsonBackend(TokenizerJson file, const BackendOptions& options)
       : normalizer_(member(file.tree, "normalizer")),
         pre_tokenizer_(member(file.tree, "pre_tokenizer")),
         model_(file.tree.at("model"), Vocabulary(std::move(file.tokens), std::move(file.ids)),
@@ -48,6 +48,12 @@ class JsonBackend final : public Backend {
         decoder_(member(file.tree, "decoder")),
         bos_(leading_token(member(file.tree, "post_processor"))) {
     read_added_tokens(member(file.tree, "added_tokens"));
+    for (const AddedToken& token : options.added_tokens) {
+      if (added_ids_.contains(token.spelling) || added_.contains(token.id)) continue;
+      raw_tokens_.add(token);
+      added_ids_[token.spelling] = token.id;
+      added_[token.id] = token;
+    }
   }
 
   void encode(std::string_view text, Place place, Specials specials, Tokens& out) const override {
@@ -131,8 +137,9 @@ class JsonBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> read_tokenizer_json(std::string_view contents) {
-  return std::make_unique<JsonBackend>(parse_tokenizer_json(contents));
+std::unique_ptr<Backend> read_tokenizer_json(std::string_view contents,
+                                             const BackendOptions& options) {
+  return std::make_unique<JsonBackend>(parse_tokenizer_json(contents), options);
 }
 
 }  // namespace endprompt::tokenization

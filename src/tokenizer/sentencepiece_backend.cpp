@@ -1,4 +1,5 @@
 #include <cstdint>  // SentencePiece's header needs it, and does not include it.
+#include <map>
 #include <utility>
 
 #include <sentencepiece_processor.h>
@@ -31,7 +32,7 @@ std::optional<TokenId> if_present(int id) { return id >= 0 ? std::optional(id) :
 
 class SentencePieceBackend final : public Backend {
  public:
-  SentencePieceBackend(std::string_view model, SentencePieceOptions options)
+  SentencePieceBackend(std::string_view model, const BackendOptions& options)
       : spec_(model), options_(options) {
     check(opening_.LoadFromSerializedProto(model));
     check(resuming_.LoadFromSerializedProto(without_prefix(model)));
@@ -39,21 +40,34 @@ class SentencePieceBackend final : public Backend {
       const std::string& piece = opening_.IdToPiece(id);
       if (valid_prefix(piece) < piece.size()) throw InputError("piece {} is not valid UTF-8", id);
       if (is_special(id)) {
-        specials_.add({.spelling = piece, .id = id, .special = true});
+        added_[id] = {.spelling = piece, .id = id, .special = true};
       } else if (!opening_.IsByte(id)) {
         pairs_.add_pairs_of(piece);
       }
     }
+    for (const AddedToken& token : options.added_tokens) added_[token.id] = token;
+    for (const auto& [id, token] : added_) {
+      matcher_.add(token);
+      added_ids_[token.spelling] = id;
+    }
   }
 
   void encode(std::string_view text, Place place, Specials specials, Tokens& out) const override {
-    specials_.encode(text, place, specials, out, [&](std::string_view stretch, Place where) {
+    matcher_.encode(text, place, specials, out, [&](std::string_view stretch, Place where) {
       const bool opens = where == Place::kStart || (where == Place::kInside && options_.legacy);
-      encode_in_parts(stretch, opens, out);
+      const bool has_space = stretch.starts_with(' ') || stretch.starts_with("▁");
+      encode_in_parts(stretch,
+                      opens && (options_.prefix == Prefix::kAlways ||
+                                (options_.prefix == Prefix::kUnlessThere && !has_space)),
+                      out);
     });
   }
 
   bool allows_cut(Seam seam) const override {
+    return matcher_.allows_cut(seam) && model_allows_cut(seam);
+  }
+
+  bool model_allows_cut(Seam seam) const {
     // A unigram model sums scores in float from the start of the text, so a cut can tip a tie.
     if (!spec_.is_bpe || spec_.space_as_suffix || !spec_.escapes_spaces) return false;
     if (spec_.has_rules && !(spec_.rules_are_nfkc && nfkc_keeps(seam.before) &&
@@ -82,12 +96,11 @@ class SentencePieceBackend final : public Backend {
       text += part;
     };
     for (const TokenId id : tokens) {
-      if (id < 0 || id >= opening_.GetPieceSize()) continue;
-      if (!is_special(id)) {
-        run.push_back(id);
-      } else if (keep_special) {
+      if (const auto added = added_.find(id); added == added_.end()) {
+        if (id >= 0 && id < opening_.GetPieceSize()) run.push_back(id);
+      } else if (keep_special || !added->second.special) {
         flush();
-        text += opening_.IdToPiece(id);
+        text += added->second.spelling;
       }
     }
     flush();
@@ -95,6 +108,8 @@ class SentencePieceBackend final : public Backend {
   }
 
   std::optional<TokenId> find(std::string_view spelling) const override {
+    if (const auto added = added_ids_.find(spelling); added != added_ids_.end())
+      return added->second;
     const TokenId id = opening_.PieceToId(spelling);
     return opening_.IdToPiece(id) == spelling ? std::optional(id) : std::nullopt;
   }
@@ -116,7 +131,7 @@ class SentencePieceBackend final : public Backend {
       const Character after = character_at(text, at);
       const size_t end = at + after.size;
       if (end < text.size() &&
-          allows_cut({before.code, after.code, character_at(text, end).code})) {
+          model_allows_cut({before.code, after.code, character_at(text, end).code})) {
         encode_part(text.substr(start, at - start), std::exchange(opens, false), out);
         start = at;
       }
@@ -137,11 +152,13 @@ class SentencePieceBackend final : public Backend {
   }
 
   SentencePieceSpec spec_;
-  SentencePieceOptions options_;
+  BackendOptions options_;
   Processor opening_;
   /// The same model without its prefix.
   Processor resuming_;
-  TokenMatcher specials_;
+  std::map<TokenId, AddedToken> added_;  // With the model's own special tokens.
+  std::map<std::string, TokenId, std::less<>> added_ids_;
+  TokenMatcher matcher_;
   PairFilter pairs_;
   WordCache cache_;
 };
@@ -149,7 +166,7 @@ class SentencePieceBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> read_sentencepiece(std::string_view contents,
-                                            SentencePieceOptions options) {
+                                            const BackendOptions& options) {
   return std::make_unique<SentencePieceBackend>(contents, options);
 }
 

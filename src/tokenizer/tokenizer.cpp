@@ -1,21 +1,18 @@
 #include "endprompt/tokenizer/tokenizer.h"
 
+#include <algorithm>
 #include <format>
 #include <limits>
 
 #include "endprompt/base/file.h"
 #include "endprompt/base/hash.h"
 #include "tokenizer/backend.h"
-#include "tokenizer/component.h"
+#include "tokenizer/settings.h"
 
 namespace endprompt {
 namespace {
 
 using namespace tokenization;
-
-Json read_json_if_present(const fs::path& path) {
-  return fs::exists(path) ? read_json(path) : Json::object();
-}
 
 fs::path tokenizer_file(const fs::path& folder) {
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
@@ -25,10 +22,10 @@ fs::path tokenizer_file(const fs::path& folder) {
 }
 
 std::unique_ptr<Backend> read_backend(const fs::path& file, std::string_view contents,
-                                      SentencePieceOptions options) {
+                                      const BackendOptions& options) {
   return blame(file, [&] {
     try {
-      return file.extension() == ".json" ? read_tokenizer_json(contents)
+      return file.extension() == ".json" ? read_tokenizer_json(contents, options)
                                          : read_sentencepiece(contents, options);
     } catch (const InputError& error) {
       throw InputError("{}: {}", file.string(), error.what());
@@ -36,34 +33,30 @@ std::unique_ptr<Backend> read_backend(const fs::path& file, std::string_view con
   });
 }
 
-/// The token that a file names as "eos_token", if the vocabulary has it.
-std::optional<TokenId> named_eos(const fs::path& file, const Backend& backend) {
-  const Json settings = read_json_if_present(file);
-  const Json& token = member(settings, "eos_token");
-  if (token.is_null()) return std::nullopt;
-  const Json& spelling = token.is_object() ? member(token, "content") : token;
-  if (!spelling.is_string()) {
-    throw InputError("{}: eos_token: expected a token, found {}", file.string(), excerpt(token));
+/// The first token that the files name for `role` and that the vocabulary has.
+std::optional<TokenId> named_token(const Settings& settings, const char* role,
+                                   const Backend& backend) {
+  for (const std::string& spelling : settings.spellings(role)) {
+    if (const auto id = backend.find(spelling)) return id;
   }
-  return backend.find(spelling.get<std::string>());
+  return std::nullopt;
 }
 
-std::optional<TokenId> numbered_eos(const fs::path& file) {
-  const Json config = read_json_if_present(file);
-  const Json& ids = member(config, "eos_token_id");
-  if (ids.empty()) return std::nullopt;
-  const Json& id = ids.is_array() ? ids.front() : ids;
-  if (!id.is_number_unsigned() || id.get<uint64_t>() > std::numeric_limits<TokenId>::max()) {
-    throw InputError("{}: eos_token_id: expected an id, found {}", file.string(), excerpt(id));
+std::optional<TokenId> find_end_of_text(const std::string& wanted, std::optional<TokenId> eos,
+                                        const Backend& backend) {
+  if (wanted == "eos") return eos;
+  if (wanted != "end_of_text") {
+    if (const auto id = backend.find(wanted)) return id;
+    throw InputError("data.end_token: expected end_of_text, eos or one token, found {}",
+                     excerpt(wanted));
   }
-  return id.get<TokenId>();
-}
-
-std::optional<TokenId> find_eos(const fs::path& folder, const Backend& backend) {
-  if (const auto id = named_eos(folder / "tokenizer_config.json", backend)) return id;
-  if (const auto id = named_eos(folder / "special_tokens_map.json", backend)) return id;
-  if (const auto id = numbered_eos(folder / "config.json")) return id;
-  return backend.eos();
+  Tokens ends;
+  for (const char* spelling : {"<|end_of_text|>", "<|endoftext|>", "</s>"}) {
+    // Only a special token decodes to nothing.
+    const auto id = backend.find(spelling);
+    if (id && backend.decode({&*id, 1}, /*keep_special=*/false).empty()) ends.push_back(*id);
+  }
+  return !eos || ends.empty() || std::ranges::contains(ends, *eos) ? eos : ends.front();
 }
 
 Tokens encode_with(const Backend& backend, std::string_view text, Place place, Specials specials) {
@@ -80,22 +73,46 @@ Tokens encode_with(const Backend& backend, std::string_view text, Place place, S
 }  // namespace
 
 struct Tokenizer::Impl {
+  fs::path folder;
+  TokenizerOptions options;
   std::unique_ptr<Backend> backend;
+  std::optional<TokenId> bos;
   std::optional<TokenId> eos;
+  std::optional<TokenId> end_of_text;
+  std::string chat_template;
   std::string fingerprint;
 };
 
-Tokenizer::Tokenizer(const fs::path& folder) : impl_(std::make_unique<Impl>()) {
+Tokenizer::Tokenizer(const fs::path& folder, const TokenizerOptions& options)
+    : impl_(std::make_unique<Impl>(folder, options)) {
   const fs::path file = tokenizer_file(folder);
   const std::string contents = read_file(file);
-  const Json settings = read_json_if_present(folder / "tokenizer_config.json");
-  const SentencePieceOptions options{.add_bos = member(settings, "add_bos_token") != false,
-                                     .legacy = member(settings, "legacy") == true};
-  impl_->backend = read_backend(file, contents, options);
-  impl_->eos = find_eos(folder, *impl_->backend);
-  const std::string rest =
-      std::format("{} {} {}", bos().value_or(-1), eos().value_or(-1), options.legacy);
-  impl_->fingerprint = Hasher().add(contents).add(rest).digest();
+  const Settings settings(folder);
+  BackendOptions extra{.add_bos = settings["add_bos_token"] != false,
+                       .legacy = settings["legacy"] == true};
+  if (options.settings && settings.present()) {
+    extra.prefix = settings["add_prefix_space"] == false ? Prefix::kNever : Prefix::kUnlessThere;
+  }
+  if (options.settings) extra.added_tokens = settings.added_tokens();
+  impl_->backend = read_backend(file, contents, extra);
+  const Backend& backend = *impl_->backend;
+
+  impl_->bos = backend.bos();
+  if (!impl_->bos && options.settings && settings.ask_for_bos())
+    impl_->bos = named_token(settings, "bos_token", backend);
+  impl_->eos = named_token(settings, "eos_token", backend)
+                   .or_else([&] { return settings.numbered_eos(); })
+                   .or_else([&] { return backend.eos(); });
+  impl_->end_of_text = find_end_of_text(options.end_token, impl_->eos, backend);
+  impl_->chat_template = settings.chat_template();
+
+  Hasher hasher;
+  hasher.add(contents).add(std::format("{} {} {} {} {}", bos().value_or(-1), eos().value_or(-1),
+                                       end_of_text().value_or(-1), extra.legacy,
+                                       int(extra.prefix)));
+  for (const auto& [spelling, id, special, left, right] : extra.added_tokens)
+    hasher.add(std::format("{} {} {} {} {}", spelling, id, special, left, right));
+  impl_->fingerprint = hasher.digest();
 }
 
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
@@ -130,8 +147,17 @@ std::string Tokenizer::decode(std::span<const TokenId> tokens, bool keep_special
   return impl_->backend->decode(tokens, keep_special);
 }
 
-std::optional<TokenId> Tokenizer::bos() const { return impl_->backend->bos(); }
+std::optional<TokenId> Tokenizer::bos() const { return impl_->bos; }
 std::optional<TokenId> Tokenizer::eos() const { return impl_->eos; }
+std::optional<TokenId> Tokenizer::end_of_text() const { return impl_->end_of_text; }
+
+std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
+  return impl_->backend->find(spelling);
+}
+
+const fs::path& Tokenizer::folder() const { return impl_->folder; }
+const TokenizerOptions& Tokenizer::options() const { return impl_->options; }
+const std::string& Tokenizer::chat_template() const { return impl_->chat_template; }
 const std::string& Tokenizer::fingerprint() const { return impl_->fingerprint; }
 
 }  // namespace endprompt

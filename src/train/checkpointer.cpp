@@ -37,7 +37,8 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
 
 void save_checkpoint(distributed::Job& job, const fs::path& destination, const TrainingState& state,
                      const Progress& progress, const RunRecord& record,
-                     const hf::ModelFiles& model_files) {
+                     const hf::ModelFiles& model_files,
+                     const std::optional<WeightSample>& before_training) {
   std::optional<StagedFolder> staged;
   const fs::path folder =
       job.broadcast([&] { return staged.emplace(destination).path().string(); });
@@ -70,6 +71,7 @@ void save_checkpoint(distributed::Job& job, const fs::path& destination, const T
     for (const auto& [name, contents] : model_files) {
       files[fs::path(Checkpoint::kModelFolder) / name] = Hasher().add(contents).digest();
     }
+    if (before_training) files.merge(before_training->save(folder));
     write_manifest(folder, progress, to_json(record), files);
     staged->publish();
   }

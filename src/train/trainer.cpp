@@ -35,11 +35,12 @@ class Trainer {
         accumulator_(spec_, setup.execution.memory, objective(), state_),
         held_out_(setup.dataset.held_out(spec_.probes.held_out_samples)),
         progress_(setup.start),
-        saved_step_(setup.start.step) {}
+        saved_step_(setup.start.step),
+        good_step_(setup.start.step) {}
 
   Outcome run() {
-    load();
-    limit_steps();
+    if (setup_.resume_point) spdlog::info("resuming after step {}", progress_.step);
+    load(/*from_the_base=*/!setup_.resume_point);
     if (!job_.alone() && runtime_.overlap) accumulator_.check_overlap(setup_.dataset.sample(0));
     note_stop_signals();
     job_.exchange();  // Nothing is written until every rank would stop in good order.
@@ -65,23 +66,34 @@ class Trainer {
     job_.limit_stalls(spec_.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   }
 
-  void load() {
+  void load(bool from_the_base) {
     limit_io();
-    if (setup_.resume_point) {
-      spdlog::info("resuming after step {}", progress_.step);
-      for (const StatePart part : state_.parts())
-        state_.load(part, *setup_.resume_point->open(part));
-    } else {
+    if (from_the_base) {
       load_initial_weights(state_, spec_, *setup_.base_weights,
                            setup_.dataset.settings().end_prompts);
+    } else {
+      for (const StatePart part : state_.parts())
+        state_.load(part, *setup_.resume_point.value().open(part));
     }
     job_.exchange();
+    limit_steps();
+  }
+
+  /// A resumed run measures its base again if it now has other text to measure on.
+  void evaluate_the_base() {
+    if (!setup_.evaluator) return;
+    setup_.evaluator->begin(job_);
+    if (!setup_.base_weights || setup_.evaluator->has_measured(job_, 0)) return;
+    if (setup_.resume_point) load(/*from_the_base=*/true);
+    evaluate(base_, 0);
+    if (setup_.resume_point) load(/*from_the_base=*/false);
   }
 
   Outcome loop() {
     const int64_t last_step = setup_.schedule.steps();
     const int64_t every = spec_.checkpoint.every_steps;
-    if (progress_.step == 0) evaluate(base_);
+    evaluate_the_base();
+
     Reporter reporter(last_step, setup_.execution.costs.flops_per_token);
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
@@ -95,26 +107,30 @@ class Trainer {
 
       skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
       if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
-        throw std::runtime_error(std::format(
-            "the loss or gradient was not finite for {} steps in a row", skipped_in_a_row));
+        throw std::runtime_error(
+            std::format("the loss or gradient was not finite for {} steps in a row; {}",
+                        skipped_in_a_row, last_good_step()));
       }
-      // Weights that give no finite loss must not push a good checkpoint out.
-      const bool due =
-          every > 0 && progress_.step / every > saved_step_ / every && !metrics.skipped;
-      if (due || last || stop) save();
-      if (stop && !last) return Outcome::kStopped;
+      const bool due = every > 0 && progress_.step / every > saved_step_ / every;
+      if (last || ((due || stop) && !metrics.skipped)) save(/*prune=*/!metrics.skipped);
+      if (stop && !last) {
+        spdlog::info("stopped by a signal, with the first {} steps saved; the same command resumes",
+                     saved_step_);
+        return Outcome::kStopped;
+      }
       if (const int64_t period = spec_.probes.every_steps;
           period > 0 && progress_.step % period == 0 && !last) {
-        evaluate({spec_.extended, setup_.device});
+        evaluate({spec_.extended, setup_.device}, progress_.step);
       }
     }
-    evaluate({spec_.extended, setup_.device});
-    if (const fs::path before = paths_.evaluation(0) += ".json";
-        setup_.probe && job_.leads() && fs::exists(before)) {
-      eval::compare_reports(before, paths_.evaluation(last_step) += ".json", spec_.base.reach());
-    }
+    evaluate({spec_.extended, setup_.device}, last_step);
+    if (setup_.evaluator && job_.leads())
+      setup_.evaluator->log_outcome(last_step, spec_.base.reach());
     return Outcome::kFinished;
   }
+
+  /// A step's loss is of the weights that the step before it left.
+  std::string last_good_step() const { return std::format("the last good step is {}", good_step_); }
 
   /// Reads samples on another thread, so that a slow disk does not hold up the device.
   std::future<std::vector<Sample>> fetch(Range indices) const {
@@ -138,6 +154,10 @@ class Trainer {
     const at::Tensor loss = accumulator_.accumulate(batch, progress_.step);
     const StepResult result = optimizer_step(state_, loss, spec_, progress_, rate);
     if (profile && job_.leads()) report_profile(*profile, paths_.root / "profile.json");
+    if (result.applied) {
+      good_step_ = progress_.step;
+      good_sample_ = batch.front();
+    }
     progress_ = {progress_.step + 1, indices.end, progress_.updates + (result.applied ? 1 : 0)};
     const int64_t length = spec_.data.sequence_length;
     int64_t tokens = 0;
@@ -159,28 +179,32 @@ class Trainer {
     return highest[1] != 0;
   }
 
-  void evaluate(const Decoder& decoder) {
-    if (!setup_.probe) return;
-    const infer::Engine engine(decoder, state_, ops::dtype_of(setup_.execution.memory.precision));
-    const eval::Report report =
-        eval::measure(*setup_.probe, engine, setup_.base.tokenizer(), group_);
-    if (!job_.leads()) return;
-    make_folder(paths_.evaluation(progress_.step).parent_path());
-    eval::save(report, paths_.evaluation(progress_.step));
-    spdlog::info("eval at step {}: short-context loss {:.4f}, retrieval at {} tokens {:.0f}%",
-                 progress_.step, report.short_loss.value_or(NAN), report.retrieval.back().length,
-                 100 * report.retrieval.back().accuracy);
+  void evaluate(const Decoder& decoder, int64_t step) {
+    if (!setup_.evaluator) return;
+    setup_.evaluator->measure({decoder, state_, ops::dtype_of(setup_.execution.memory.precision)},
+                              group_, step);
   }
 
-  void save() {
+  /// Nothing has yet been computed with the newest weights, and broken ones must not push a good
+  /// checkpoint out.
+  void require_usable_weights() {
+    const Sample sample =
+        good_sample_ ? *good_sample_ : setup_.dataset.sample(progress_.samples - 1);
+    if (!std::isfinite(accumulator_.loss_on({&sample, 1})))
+      throw std::runtime_error("the weights give a loss that is not finite; " + last_good_step());
+  }
+
+  void save(bool prune) {
+    require_usable_weights();
     limit_io();
     const spdlog::stopwatch stopwatch;
     const fs::path destination = paths_.checkpoint(progress_.step);
     if (setup_.folder) setup_.folder->sync_metrics();
-    save_checkpoint(job_, destination, state_, progress_, setup_.record, setup_.model_files);
+    save_checkpoint(job_, destination, state_, progress_, setup_.record, setup_.model_files,
+                    setup_.before_training);
     saved_step_ = progress_.step;
     spdlog::info("saved {} in {:.2f} s", destination.string(), stopwatch.elapsed().count());
-    if (setup_.folder) setup_.folder->prune_checkpoints(spec_.checkpoint.keep);
+    if (setup_.folder && prune) setup_.folder->prune_checkpoints(spec_.checkpoint.keep);
     job_.exchange();
     limit_steps();
   }
@@ -199,6 +223,8 @@ class Trainer {
   std::vector<Sample> held_out_;
   Progress progress_;
   int64_t saved_step_;
+  int64_t good_step_;
+  std::optional<Sample> good_sample_;  // One that gave a finite loss.
   std::future<std::vector<Sample>> upcoming_;
 };
 
@@ -207,8 +233,9 @@ void log_plan(const Setup& setup) {
   const auto& [hardware, plan, costs, runtime, evaluation_left_out] = setup.execution;
   spdlog::info("training {} for a window of {} tokens with RoPE {}", spec.model,
                spec.extended.window, describe(spec.extended.rope));
-  if (const int64_t window = spec.base.sliding_window; window > 0)
-    spdlog::info("the sliding window of {} is turned off, in training and in the export", window);
+  if (spec.base.sliding_windows != spec.extended.sliding_windows)
+    spdlog::info("the sliding window of {} is turned off, in training and in the export",
+                 std::ranges::max(spec.base.sliding_windows));
   spdlog::info("{} steps of {} x {} tokens on {} x {}", setup.schedule.steps(),
                spec.optimizer.batch_size, spec.data.sequence_length, hardware.ranks,
                ops::describe(setup.device));
@@ -224,17 +251,15 @@ void log_plan(const Setup& setup) {
 Outcome train_as(const Config& config, distributed::Job& job) {
   Setup setup = set_up(config, job);
   // A job that was killed during its last evaluation has that still to do.
-  const bool evaluated = job.broadcast([&] {
-    return fs::exists(RunPaths{config.output}.evaluation(setup.start.step) += ".json") ? "yes" : "";
-  }) == "yes";
-  if (setup.start.step == setup.schedule.steps() && (evaluated || !setup.probe)) {
+  const bool evaluated = !setup.evaluator || setup.evaluator->has_measured(job, setup.start.step);
+  if (setup.start.step == setup.schedule.steps() && evaluated) {
     spdlog::info("{} has finished its {} steps; raise the budget to go on", config.output,
                  setup.start.step);
-    if (setup.folder) setup.folder->prune_checkpoints(config.checkpoint.keep);
+    if (setup.folder) setup.folder->prune_checkpoints(setup.spec.checkpoint.keep);
     return Outcome::kFinished;
   }
   log_plan(setup);
-  job.limit_stalls(config.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
+  job.limit_stalls(setup.spec.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   if (setup.device.is_cuda()) {
     ops::require_sound_operators(setup.device, setup.execution.memory.precision);
   }
@@ -242,11 +267,8 @@ Outcome train_as(const Config& config, distributed::Job& job) {
   group.set_overlap(setup.execution.runtime.overlap);
   const Outcome outcome = Trainer(setup, group).run();
   group.close();
-  if (outcome == Outcome::kStopped) {
-    spdlog::info("stopped by a signal; the same command resumes");
-  } else {
+  if (outcome == Outcome::kFinished)
     spdlog::info("done; next: endprompt export {} --out DIR", config.output);
-  }
   return outcome;
 }
 

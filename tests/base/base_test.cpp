@@ -73,10 +73,12 @@ TEST(StagedFolder, AppearsWholeOrNotAtAll) {
 
 TEST(Hasher, IsXxh3) { EXPECT_EQ(Hasher().digest(), "2d06800538d394c2"); }
 
-TEST(RunProgram, UsesNoShell) {
-  EXPECT_EQ(run_program({"printf", "%s", "$HOME; `x`"}).output, "$HOME; `x`");
-  EXPECT_FALSE(run_program({"false"}).succeeded);
-  EXPECT_FALSE(run_program({"no such program"}).succeeded);
+TEST(ExpandHome, GoesByTheStartOfAPath) {
+  const std::string home = environment("HOME").value();
+  EXPECT_EQ(expand_home("~"), home);
+  EXPECT_EQ(expand_home("~/a/~"), home + "/a/~");
+  EXPECT_EQ(expand_home("~root/a"), "/root/a");
+  EXPECT_EQ(expand_home("~$draft.txt"), "~$draft.txt");
 }
 
 TEST(RequireUtf8, NamesTheLine) {

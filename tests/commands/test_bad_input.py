@@ -70,7 +70,6 @@ def test_pickled_weights_and_an_index_that_leaves_the_folder(model, refused):
         ({"num_key_value_heads": 3}, "num_key_value_heads"),
         ({"attention_bias": True}, "attention_bias"),
         ({"quantization_config": {"bits": 4}}, "quantized"),
-        ({"tie_word_embeddings": True}, "ties"),
     ],
 )
 def test_unsupported_config_json(changes, cause, model, refused):

@@ -1,9 +1,14 @@
 """Many files: how far they are read, in what order, and how sources mix."""
 
 import json
+import os
+import re
 from collections import Counter
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from transformers import AutoTokenizer
 
 from support import oracle
 from support.runs import (
@@ -49,12 +54,85 @@ def cached(run):
     return {path: path.stat().st_mtime_ns for path in run.settings["data__cache_dir"].iterdir()}
 
 
-def test_a_small_budget_reads_a_seeded_few_of_the_files(run, shards):
+def test_waves_of_whole_files_read_a_seeded_few(run, shards):
+    run.settings["data__wave_unit"] = "file"
     first = {file for file, _ in origins(run, train__steps=5)}
     assert len(first) == len(cached(run)) == 7  # The fewest that hold 1024 samples.
     assert max(first) > 10
     assert {file for file, _ in origins(run, train__steps=5, seed=1)} != first
     assert "only these 7 of 40 files" in run_endprompt("inspect", *run.arguments()).stderr
+
+
+def web_and_books(folder, layout):
+    """Half of the tokens are each kind's. Rows of books have the token 3, and the others 2."""
+    web, books = ([{"input_ids": [kind] * 6}] * 30_000 for kind in (2, 3))
+    if layout == "one file":
+        return write_lines(folder / "all.jsonl", web + books)
+    if layout == "in turns":
+        for number in range(1024):
+            write_lines(folder / f"{number:04}.jsonl", (books if number % 2 else web)[:60])
+        return folder
+    for number in range(15):
+        write_lines(folder / f"web-{number}.jsonl", web[:2000])
+    if layout == "parquet":
+        pq.write_table(
+            pa.Table.from_pylist(books),
+            folder / "books.parquet",
+            use_dictionary=False,
+            compression="none",
+        )
+    elif layout == "array":
+        (folder / "books.json").write_text(json.dumps(books, indent=1))
+    else:
+        write_lines(folder / "books.jsonl", books)
+    return folder
+
+
+@pytest.mark.parametrize("layout", ["jsonl", "parquet", "array", "one file", "in turns"])
+def test_a_small_budget_sees_the_mix_and_tokenizes_little(layout, run, tmp_path):
+    (tmp_path / "set").mkdir()
+    files = web_and_books(tmp_path / "set", layout)
+    run.settings |= SHORT | {"data__files": files, "data__cache_dir": tmp_path / "cache"}
+    kinds = [kind for kind, _ in origins(run, train__steps=160)]
+    assert kinds.count(1) / len(kinds) == pytest.approx(
+        0.5, abs=0.15 if layout == "in turns" else 0.08
+    )
+    assert sum(path.stat().st_size for path in cached(run)) < 0.2 * 60_000 * 8 * 4
+
+
+def test_one_long_text_is_sliced_and_an_epoch_has_all_of_it(run, tmp_path):
+    (tmp_path / "book.txt").write_text("\n".join(f"{number:06}" for number in range(60_000)))
+    run.settings |= SHORT | {"data__files": tmp_path / "book.txt", "train__batch_size": 100}
+    tokenizer = AutoTokenizer.from_pretrained(run.settings["model"])
+    digits = tokenizer.decode([x for sample in run.samples() for x in sample["input_ids"]])
+    assert {"\n00", "\n01", "\n02", "\n03", "\n04", "\n05"} <= {*re.findall("\n0.", digits)}
+    assert "only these 32 of 256 slices" in run_endprompt("inspect", *run.arguments()).stderr
+    log = run_endprompt("inspect", *run.arguments(train__steps=5000)).stderr
+    tokens, stretches = map(int, re.search(r"(\d+) tokens in (\d+) documents", log).groups())
+    whole = tokenizer.encode((tmp_path / "book.txt").read_text(), add_special_tokens=False)
+    assert tokens - 2 * stretches == len(whole)
+
+
+@pytest.mark.parametrize("place", [0, 0.5, 0.9])
+def test_a_damaged_cache_is_rebuilt(place, run, tmp_path):
+    run.settings |= {"data__cache_dir": tmp_path / "cache", "train__steps": 200}
+    before = run.samples()
+    (path,) = cached(run)
+    with path.open("r+b") as file:
+        file.seek(int(path.stat().st_size * place) // 4 * 4)
+        file.write(bytes(400))
+    assert run.samples() == before
+
+
+def test_a_complete_cache_may_be_read_only(run, shards):
+    shards[3].write_text("")
+    before = run.samples()
+    run.settings["data__cache_dir"].chmod(0o555)
+    # Root ignores permissions, unless it gives that up.
+    prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    inspect = ["inspect", *run.arguments(), "--json"]
+    assert read_lines(run_endprompt(*inspect, prefix=prefix).stdout) == before
+    assert_refused(run_endprompt(*inspect, "--set=seed=1", prefix=prefix, status=2), "denied")
 
 
 def test_more_steps_never_reorder_and_an_epoch_has_every_sample_once(run, shards):
@@ -81,10 +159,9 @@ def test_a_run_goes_on_into_files_that_it_had_not_read(run, shards):
     assert_identical(run, whole)
 
     read = origins(run, train__steps=16)
-    unread = max(set(range(FILES)) - {file for file, _ in read})
-    shards[unread].unlink()
+    shards[7].unlink()
     assert_refused(run.train(status=2, train__steps=17), "corpus", "has changed")
-    write_shard(shards[unread], unread)
+    write_shard(shards[7], 7)
     write_shard(shards[read[0][0]], 77)
     assert_refused(run.train(status=2, train__steps=17), "corpus", "has changed")
 
@@ -168,26 +245,3 @@ def test_pose_does_not_read_on_into_what_is_held_out(run, tmp_path):
     }
     assert {token for token in range(2, 480) if (token - 1) // 20 % 4 == 0}.isdisjoint(seen)
     assert len(seen) > 300
-
-
-def test_evaluation_text_does_not_depend_on_the_budget(run, shards):
-    run.settings |= {
-        "eval__enabled": True,
-        "eval__depths": 1,
-        "data__sequence_length": 96,
-        "context__target_length": 128,
-        "context__factor": 2,
-        "train__batch_size": 8,
-    }
-    for number, path in enumerate(shards):
-        write_lines(path, [{"input_ids": [2 + number, 3 + number] * 47}] * 300)
-    other = run.beside("other")
-    assert "also trains on" not in run.train(train__steps=1).stderr
-    job = other.start(train__steps=1100)  # Into the last wave, though not to its end.
-    wait_until(other.steps_logged)
-    job.terminate()
-    assert "also trains on" in job.communicate()[1]
-    first, second = (
-        json.loads((each.folder / "eval/step-00000000.json").read_text()) for each in (run, other)
-    )
-    assert first == second

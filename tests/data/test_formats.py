@@ -1,7 +1,11 @@
 """Published corpora give the samples of plain JSON Lines, or a refusal by file and line."""
 
+import bz2
+import csv
 import gzip
+import io
 import json
+import lzma
 import re
 
 import pyarrow as pa
@@ -30,7 +34,38 @@ def parquet(table, **options):
     return sink.getvalue().to_pybytes()
 
 
+def delimited(**options):
+    sink = io.StringIO()
+    rows = ([i, text, "NaN"] for i, text in enumerate(TEXTS))
+    csv.writer(sink, **options).writerows([["id", "text", "score"], *rows])
+    return sink.getvalue().encode()
+
+
+def arrow(writer):
+    sink, table = pa.BufferOutputStream(), pa.Table.from_pylist(ROWS)
+    with writer(sink, table.schema) as batches:
+        batches.write_table(table, 70)
+    return sink.getvalue().to_pybytes()
+
+
+ODD_NUMBERS = {"score": float("nan"), "bounds": [float("-inf"), float("inf")], "id": 2**70}
+
 FORMS = {
+    "a.csv": delimited(),
+    "excel.CSV": b"\xef\xbb\xbf" + delimited(lineterminator="\n").replace(b"\n", b"\r\n")[:-2],
+    "a.tsv.gz": gzip.compress(delimited(delimiter="\t", quoting=csv.QUOTE_ALL)),
+    "stream.arrow": arrow(pa.ipc.new_stream),
+    "file.arrow": arrow(pa.ipc.new_file),
+    "a.jsonl.xz": in_members(lzma.compress, LINES),
+    "a.jsonl.bz2": in_members(bz2.compress, LINES),
+    "strings.json": json.dumps(TEXTS, indent=1).encode(),
+    "strings.jsonl": "\n".join(map(json.dumps, TEXTS)).encode(),
+    "nan.jsonl": "\n".join(json.dumps(ODD_NUMBERS | row) for row in ROWS).encode(),
+    "nan.json": json.dumps([row | ODD_NUMBERS for row in ROWS]).encode(),
+    "rows.txt": LINES,
+    "part-00000.gz": gzip.compress(LINES),
+    "array.data": ARRAY,
+    "table.txt": delimited(),
     "a.jsonl.gz": gzip.compress(LINES),
     "members.JSON.GZ": in_members(gzip.compress, b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n")),
     "a.jsonl.zst": zstandard.compress(LINES),
@@ -93,7 +128,9 @@ def refusal(run, tmp_path):
     return refuse
 
 
-@pytest.mark.parametrize("name", ["a.jsonl.gz", "members.JSON.GZ", "frames.jsonl.zst"])
+@pytest.mark.parametrize(
+    "name", ["a.jsonl.gz", "members.JSON.GZ", "frames.jsonl.zst", "a.jsonl.xz", "a.jsonl.bz2"]
+)
 def test_a_cut_off_archive(name, refusal):
     whole = FORMS[name]
     assert 50 < refusal(name, whole[: len(whole) // 2], "cut off") < 200
@@ -120,12 +157,38 @@ def test_other_damage(refusal):
     refusal("a.tar.gz", packed, ".tar")
 
 
+def test_a_broken_table(refusal):
+    refusal("cut.csv", b'id,text\n1,"never closed\n2,more\n', "quote")
+    refusal("ragged.csv", b"id,text\n1,a,b\n", "Expected 2 columns")
+    refusal("other.csv", b"id,content\n1,a\n", "content", "data.text_field")
+    refusal("cut.arrow", FORMS["stream.arrow"][:9000], "Arrow")
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.parquet", "a.jsonl.zst", "a.csv"])
+def test_a_pointer_is_not_the_data(name, refusal):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    refusal(name, pointer.encode(), "Git LFS pointer")
+
+
+def test_a_format_that_cannot_be_told_is_named(refusal, epoch, tmp_path):
+    refusal("a.bin", FORMS["a.parquet"], "data.format")
+    rows = saved(tmp_path / "a.jsonl", LINES)
+    assert epoch(tmp_path / "a.bin", data__format="parquet") == epoch(rows)
+    assert len(epoch(rows, data__format="text")) > len(epoch(rows))
+
+
+def test_text_that_only_begins_like_rows_is_text(epoch, tmp_path):
+    for start in ("[1] See ", '["Hello," she said] ', "{note} ", "Some text, and more "):
+        path = saved(tmp_path / "a.txt", (start + PROSE[:900]).encode())
+        assert epoch(path) == epoch(path, data__format="text")
+
+
 def test_a_broken_array(refusal):
     lines = ARRAY.count(b"\n") + 1
     assert refusal("a.json", ARRAY[:-2], "cut off") == lines - 1
     assert refusal("b.json", ARRAY + b"\n[]", "one JSON array") == lines
     assert refusal("c.json", ARRAY[:-2] + b',\n{"text": 5}]', "should be text") == lines
-    assert refusal("d.json", b'["a text"]', "JSON object") == 1
+    assert refusal("d.json", b"[[1]]", "JSON object") == 1
 
 
 @pytest.mark.parametrize(

@@ -88,14 +88,47 @@ def test_the_base_is_measured_without_the_gain_that_its_weights_were_given(check
     assert report_of(checked, 0)["short_loss"] == pytest.approx(expected, rel=1e-6)
 
 
-def test_scores_from_two_different_exams_are_not_compared(checked):
-    checked.train(train__steps=1)
-    before = report_of(checked, 0)
-    for row in before["retrieval"]:
-        del row["questions"]
-    (checked.folder / "eval/step-00000000.json").write_text(json.dumps(before))
-    log = checked.train().stderr
-    assert "another exam" in log and "before -> after" not in log
+@pytest.mark.parametrize("change", ["eval__files", "eval__samples", "eval__enabled"])
+def test_before_and_after_are_on_the_same_text(change, checked, corpus):
+    later = {change: {"eval__files": corpus, "eval__samples": 3, "eval__enabled": True}[change]}
+    calm = checked.beside("calm", **later)
+    checked.train(train__steps=2, eval__enabled=change != "eval__enabled")
+    assert "before -> after" in checked.train(**later).stderr
+    calm.train()
+    assert [report_of(checked, step) for step in (0, 4)] == [
+        report_of(calm, step) for step in (0, 4)
+    ]
+    assert_identical(checked, calm)
+    assert (checked.folder / "eval/earlier-1/step-00000002.json").exists() == (
+        change != "eval__enabled"
+    )
+    assert (
+        f"| {report_of(calm, 4)['short_loss']:.3f} |" in (calm.export() / "README.md").read_text()
+    )
+
+
+def test_by_default_the_text_is_none_that_is_trained_on(checked, tmp_path):
+    (tmp_path / "other.txt").write_text(PROSE[90_000:99_000])
+    other = checked.beside("other", data__files=tmp_path / "other.txt")
+    held = checked.beside("held", data__held_out=0.1)
+    for each in (checked, other, held):
+        each.train(train__steps=1)
+    assert report_of(checked, 0) == report_of(other, 0) != report_of(held, 0)
+
+
+@pytest.mark.parametrize("sizes", [(9000, 9000), (40_000, 2000), (2000, 40_000)])
+def test_the_loss_is_from_every_source(sizes, tiny_model, tmp_path):
+    texts = (PROSE[: sizes[0]], "0123 4567 " * (sizes[1] // 10))
+    flags = [[f"--data={tmp_path}/{i}.txt"] for i in range(2)]
+    for i, text in enumerate(texts):
+        (tmp_path / f"{i}.txt").write_text(text)
+
+    def loss(*data, samples=1):
+        return evaluate(tiny_model, *data, "--lengths=300", f"--samples={samples}")["short_loss"]
+
+    assert loss(*flags[0], *flags[1]) == pytest.approx((loss(*flags[0]) + loss(*flags[1])) / 2)
+    if sizes[0] == sizes[1]:
+        assert loss(f"--data={tmp_path}", samples=2) != loss(*flags[0], samples=2)
 
 
 def test_sharded_ranks_measure_what_one_does(checked):

@@ -25,7 +25,7 @@ def test_a_chat_model_is_one_that_stops_where_turns_end(end_of_turn, option, wra
     assert Model(str(make_model(end_of_turn=end_of_turn)), option).wrap("hi") == wrapped
 
 
-@pytest.mark.parametrize(("stated", "window"), [(1024, 4096), (3000, 3000)])
+@pytest.mark.parametrize(("stated", "window"), [(1024, 4096), (3000, 4096), (5000, 5000)])
 def test_yarn_widens_a_window_that_was_left_as_it_was(stated, window, make_model):
     rope = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
     assert Model(str(make_model(window=stated, rope_parameters=rope))).window == window

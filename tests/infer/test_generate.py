@@ -1,6 +1,8 @@
 import json
 import random
 import shutil
+import subprocess
+from collections import Counter
 
 import pytest
 import torch
@@ -8,7 +10,9 @@ from transformers import AutoTokenizer
 
 from endprompt_tools.random_models import save_random_model
 from support import oracle
+from support.chats import save_chat_model, turns
 from support.runs import (
+    BINARY,
     ON_DEVICE,
     PROSE,
     assert_refused,
@@ -111,7 +115,13 @@ def test_bf16_picks_a_token_that_fp32_all_but_prefers(tiny_model, generate):
         ({"input_ids": [5] * 8192, "max_new_tokens": 1}, "window of 8192"),
         ({"input_ids": [512]}, "out of range"),
         ({"input_ids": []}, "empty"),
-        ({"text": "x"}, '"prompt"'),
+        ({"text": "x"}, "does not act on"),
+        ({"max_new_tokens": 1}, '"prompt"'),
+        ({"prompt": "x", "repetition_penalty": 1.1}, "repetition_penalty"),
+        ({"prompt": "x", "max_tokens": 5}, "max_new_tokens"),
+        ({"prompt": "x", "temperature": "hot"}, "temperature"),
+        ({"prompt": "x", "top_p": 0}, "top_p"),
+        ({"messages": turns("x")}, "no chat template"),
         ({"prompt": "x", "max_new_tokens": -1}, "max_new_tokens"),
         ({"prompt": "x", "stop": [""]}, "stop"),
     ],
@@ -143,3 +153,61 @@ def test_memory_is_linear_in_the_length_up_to_64k(generate, tmp_path):
 
     cache_per_token = 2 * 2 * 32 * 4
     assert peak(65536) - peak(4096) < 2 * cache_per_token * 65536
+
+
+@pytest.mark.parametrize("source", ["-", "/dev/stdin"])
+def test_a_pipe_is_answered_as_its_lines_come(source, tiny_model):
+    command = [BINARY, "generate", tiny_model, "--input", source, "--max-new-tokens", "20"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(["timeout", "60", *command], text=True, **pipes) as job:
+        for number in range(2):
+            rest = '{"prompt": "half a line",' if number == 0 else ""
+            start = '{"prompt": "x",' if number == 0 else ""
+            job.stdin.write(f'{start} "id": {number}}}\n{rest}')
+            job.stdin.flush()
+            assert json.loads(job.stdout.readline())["id"] == number
+        out, log = job.communicate(
+            '{"prompt": "y"}\n{"prompt": "z"}\n{"prompt": 7}\n{"prompt": "a"}\n'
+        )
+    assert (job.returncode, len(read_lines(out))) == (2, 2)
+    assert ":5:" in log.splitlines()[-1]
+
+
+@pytest.mark.any_device
+def test_samples_follow_the_temperature_and_top_p_and_the_seed(tiny_model, generate):
+    rows = generate(
+        tiny_model,
+        [{"input_ids": [5, 6]}] * 1500,
+        "--max-new-tokens=1",
+        "--temperature=0.2",
+        "--top-p=0.7",
+    )
+    counts = Counter(row["token_ids"][0] for row in rows)
+    logits = oracle.load(tiny_model)(torch.tensor([[5, 6]])).logits[0, -1]
+    chances, tokens = (logits / 0.2).softmax(0).sort(descending=True)
+    kept = chances.cumsum(0) - chances < 0.7
+    assert 2 < len(counts) and {*counts} == {*tokens[kept].tolist()}
+    shares = [counts[token] / 1500 for token in tokens[kept].tolist()]
+    assert shares == pytest.approx((chances[kept] / chances[kept].sum()).tolist(), abs=0.04)
+
+    requests = [
+        {"prompt": "a", "temperature": 1, "seed": seed, "max_new_tokens": 9} for seed in (1, 2, 1)
+    ]
+    first, second, again = generate(tiny_model, requests)
+    assert second != first == again == generate(tiny_model, requests[:1], "--batch-size=1")[0]
+
+
+def test_one_prompt_by_hand(generate, tmp_path):
+    tokenizer = save_chat_model(tmp_path / "m")
+    ids = tokenizer.apply_chat_template(turns("Why?"), add_generation_prompt=True)["input_ids"]
+    rows = generate(
+        tmp_path / "m", [{"input_ids": ids}, {"messages": turns("Why?")}, {"prompt": "Why?"}]
+    )
+    assert rows[0] == rows[1] != rows[2]
+
+    def ask(*flags, **options):
+        command = [BINARY, "generate", tmp_path / "m", *ON_DEVICE, "--max-new-tokens=128", *flags]
+        return subprocess.run(command, capture_output=True, check=True, **options).stdout.decode()
+
+    assert ask("--prompt=Why?") == rows[2]["text"] + "\n"
+    assert ask("--prompt=-", "--chat", input=b"Why?") == rows[0]["text"] + "\n"

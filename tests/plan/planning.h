@@ -16,7 +16,8 @@ inline const hf::Architecture kLlama3{.vocab_size = 128256,
                                       .kv_heads = 8,
                                       .head_dim = 128,
                                       .window = 8192,
-                                      .rope = {.theta = 5e5}};
+                                      .rope = {.theta = 5e5},
+                                      .stated_window = 8192};
 
 inline Hardware gpus(int count, int64_t gibibytes = 80) {
   return {DeviceKind::kCuda, count, count, gibibytes << 30};

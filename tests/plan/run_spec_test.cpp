@@ -64,7 +64,7 @@ TEST(RunSpec, RefusesAFactorThatIsMissingOrIdle) {
 }
 
 // A run that began under other defaults has stored what these overrides give.
-TEST(StoredRun, KeepsWhatItLearnsByButNotItsBudgetOrPaths) {
+TEST(StoredRun, KeepsAllThatTheConfigLeavesOpen) {
   const RunRecord stored =
       stored_with({"context.rope=yarn", "data.sequence_length=4k", "data.shuffle=false",
                    "train.learning_rate=1e-4", "train.steps=5", "checkpoint.keep=9"});
@@ -76,11 +76,12 @@ TEST(StoredRun, KeepsWhatItLearnsByButNotItsBudgetOrPaths) {
   EXPECT_TRUE(spec.data.corpus.waves);
   EXPECT_EQ(spec.optimizer.learning_rate, 1e-4);
 
-  EXPECT_EQ(std::get<EpochBudget>(spec.budget).epochs, 1);
+  EXPECT_EQ(std::get<StepBudget>(spec.budget).steps, 5);
   EXPECT_THAT(spec.data.corpus.files, testing::ElementsAre("moved"));
-  EXPECT_EQ(spec.checkpoint.keep, 2);
+  EXPECT_EQ(spec.checkpoint.keep, 9);
   EXPECT_THAT(overruled_defaults(wanted, stored),
-              testing::ElementsAre("data.shuffle: false", "train.learning_rate: 0.0001"));
+              testing::ElementsAre("data.shuffle: false", "train.learning_rate: 0.0001",
+                                   "checkpoint.keep: 9", "train.steps: 5"));
 }
 
 TEST(StoredRun, RefusesAnotherValueThatIsAskedFor) {

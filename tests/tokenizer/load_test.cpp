@@ -87,7 +87,7 @@ TEST(Load, AnyValueOfTheWrongTypeIsRefusedOrHarmless) {
   }
 }
 
-TEST(Bos, ComesFromThePostProcessorAloneWhenThereIsATokenizerJson) {
+TEST(Bos, ThePostProcessorsComesFirstAndTheSettingsMustNameTheirs) {
   const Json file = metaspace_json();
   EXPECT_EQ(load_file("tokenizer.json", file.dump(), R"({"add_bos_token": true})").bos(),
             std::nullopt);

@@ -209,5 +209,5 @@ def test_free_disk_is_checked_before_step_one(run):
 def test_a_later_format_is_refused(run):
     run.train()
     record = json.loads((run.folder / "run.json").read_text())
-    (run.folder / "run.json").write_text(json.dumps(record | {"format_version": 2}))
-    assert_refused(run.train(status=2), "format version 2")
+    (run.folder / "run.json").write_text(json.dumps(record | {"format_version": 3}))
+    assert_refused(run.train(status=2), "format version 3")

@@ -9,10 +9,11 @@ import json
 import shutil
 from pathlib import Path
 
+import peft
 import pytest
 
 from support import oracle
-from support.runs import read_lines, run_endprompt
+from support.runs import edit_json, read_lines, run_endprompt
 
 
 def test_format_1_exports_and_resumes(tmp_path):
@@ -44,3 +45,20 @@ def test_a_stopped_default_run_ends_as_it_would_have_in_its_own_release(tmp_path
     config = json.loads((folder / "export/config.json").read_text())
     assert config["max_position_embeddings"] == 65536
     assert config["rope_scaling"] == {"type": "linear", "rope_type": "linear", "factor": 8}
+
+
+def test_format_1_keeps_what_is_now_read_differently(tmp_path):
+    """Each change would give a new run other files, tokens or positions."""
+    for name in ("stored_v1", "stored_v1_stopped"):
+        folder = shutil.copytree(Path(__file__).with_name(name), tmp_path / name)
+    base = tmp_path / "stored_v1/base"
+    edit_json(base / "config.json", model_type="mistral", sliding_window=4096)
+    (base / "added_tokens.json").write_text(json.dumps({"the": 600, "<|endoftext|>": 601}))
+    adapted = peft.get_peft_model(oracle.load(base), peft.LoraConfig(init_lora_weights=False))
+    adapted.save_pretrained(base)
+    for steps in (9, 48):  # Once from format 1, and once from what that became.
+        train = ["train", "--config=train.yaml", "--set=device=cpu", f"--set=train.steps={steps}"]
+        run_endprompt(*train, cwd=folder)
+    losses = [line["loss"] for line in read_lines((folder / "run/metrics.jsonl").read_text())]
+    assert losses == pytest.approx(json.loads((folder / "losses.json").read_text()), rel=1e-6)
+    assert json.loads((folder / "run/run.json").read_text())["format_version"] == 2

@@ -59,7 +59,7 @@ class LockFile {
 
  private:
   explicit LockFile(File file) : file_(std::move(file)) {}
-  static std::optional<LockFile> acquire(const fs::path& path, int flags);
+  static std::optional<LockFile> acquire(const fs::path& path, int command);
 
   File file_;
 };
@@ -85,6 +85,12 @@ std::string extension_of(const fs::path& path);
 
 /// What a shell pattern matches, in sorted order.
 std::vector<fs::path> glob_paths(const fs::path& pattern);
+
+/// With a leading `~` or `~user` replaced as a shell would.
+std::string expand_home(const std::string& path);
+
+/// `path` made absolute, or else the nearest of its parents that exists.
+fs::path nearest_existing(const fs::path& path);
 
 std::string read_file(const fs::path& path);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -18,8 +19,8 @@ class Hasher {
 
   Hasher& add(std::span<const std::byte> bytes);
   Hasher& add(std::string_view text) { return add(std::as_bytes(std::span(text))); }
-  /// Adds a file's contents, in constant memory.
-  Hasher& add_file(const std::filesystem::path& path);
+  /// Adds a file's contents, up to `most` bytes, in constant memory.
+  Hasher& add_file(const std::filesystem::path& path, int64_t most = INT64_MAX);
 
   /// Sixteen hex digits, as `xxhsum -H3` prints them.
   std::string digest() const;

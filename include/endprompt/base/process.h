@@ -19,12 +19,4 @@ std::vector<char*> c_strings(std::vector<std::string>& strings);
 /// Loads one of our modules from the run path, and finds a function in it.
 void* load_function(const char* module, const char* name);
 
-struct ProgramResult {
-  bool succeeded = false;
-  std::string output;
-};
-
-/// Runs a program, with no shell in between, and captures its stdout. Its stderr is ours.
-ProgramResult run_program(std::vector<std::string> arguments);
-
 }  // namespace endprompt

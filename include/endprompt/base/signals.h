@@ -1,11 +1,12 @@
 #pragma once
 
-#include <array>
 #include <csignal>
+#include <vector>
 
 namespace endprompt {
 
-inline constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGUSR1};
+/// SIGTERM, SIGINT and SIGUSR1, and SIGHUP unless the process began under `nohup`.
+const std::vector<int>& stop_signals();
 
 /// From now on a stop signal ends the process at once, with the exit code of a resumable run.
 void exit_on_stop_signal();

@@ -24,6 +24,9 @@ std::string lower_case(std::string text);
 /// The candidate that is the fewest single-character edits away from `word`.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);
 
+/// `; did you mean "x"?`, with the nearest candidate, if there are any.
+std::string did_you_mean(const std::string& word, std::span<const std::string> candidates);
+
 /// The items as `std::format` writes them, with `separator` between them.
 std::string join(const auto& items, std::string_view separator) {
   std::string text;

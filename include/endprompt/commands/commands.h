@@ -25,7 +25,7 @@ struct Hypothesis {
 
 /// Plans a run from the model's config.json. To count steps, a budget in epochs tokenizes the
 /// corpus.
-void dry_run(const Config& config, const Hypothesis& hypothesis, std::ostream& out);
+void dry_run(const Config& given, const Hypothesis& hypothesis, std::ostream& out);
 
 struct InspectOptions {
   std::optional<int64_t> samples;  ///< By default all as JSON, and a few otherwise.
@@ -34,12 +34,19 @@ struct InspectOptions {
 };
 
 /// Shows a run's first samples, and the distances that it trains.
-void inspect(const Config& config, const InspectOptions& options, std::ostream& out);
+void inspect(const Config& given, const InspectOptions& options, std::ostream& out);
 
 void tokenize(const std::string& model, const std::filesystem::path& input, std::ostream& out);
 
+/// `push` names a private repository on the hub to upload the export to.
 void export_run(const std::string& run_or_checkpoint, const std::filesystem::path& destination,
-                hf::ExportOptions options, std::ostream& out);
+                hf::ExportOptions options, std::ostream& out, const std::string& push = "");
+
+/// Prints a model's real window and its RoPE, as JSON.
+void show_window(const std::string& model, std::ostream& out);
+
+/// A short config to start from.
+std::string_view starter_config();
 
 struct InferenceOptions {
   std::string model;
@@ -48,9 +55,14 @@ struct InferenceOptions {
 };
 
 struct GenerateOptions : InferenceOptions {
-  std::string input;   ///< "-" is stdin.
-  std::string output;  ///< "-" is stdout.
-  int64_t max_new_tokens = 128;
+  std::string input;                  ///< "-" is stdin.
+  std::string output = "-";           ///< "-" is stdout.
+  std::optional<std::string> prompt;  ///< In place of both. "-" is stdin.
+  bool chat = false;
+  double temperature = 0;
+  double top_p = 1;
+  int64_t seed = 0;
+  std::optional<int64_t> max_new_tokens;
   int64_t batch_size = 8;
   std::string window;  ///< A length that takes the place of the model's window, if not empty.
 };
@@ -68,6 +80,8 @@ struct ExamOptions : InferenceOptions {
 
 struct EvalOptions : ExamOptions {
   std::string baseline;  ///< A model to compare with, if not empty.
+  std::vector<std::string> chats;
+  std::optional<double> max_drift;  ///< Above it, `evaluate` throws once it has reported.
   std::vector<std::string> lengths;
   int64_t depths = 5;
   std::string out;  ///< A folder for eval.json and eval.svg, if not empty.

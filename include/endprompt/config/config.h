@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,11 @@ enum class Method : uint8_t {
   kSft,
   kInterleaved
 };
+enum class DataFormat : uint8_t { kText, kJson, kCsv, kTsv, kParquet, kArrow };
+/// Which of the files that a folder or glob holds are read.
+enum class Selection : uint8_t { kTraining, kHeldOut, kAll };
+enum class WaveUnit : uint8_t { kSlice, kFile };
+enum class Recipe : uint8_t { kNone, kRecommended };
 enum class Objective : uint8_t { kNextToken, kDistill };
 enum class TrainedParameters : uint8_t { kAll, kAttention };
 enum class Anchor : uint8_t { kRandom, kEnd, kNext };
@@ -69,6 +75,13 @@ struct Config {
     bool shuffle{};
     int64_t min_document_tokens{};
     double held_out{};
+    Auto<DataFormat> format;
+    Selection select{};
+    WaveUnit wave_unit{};
+    bool tokenizer_settings{};
+    std::string end_token;
+    bool chat_template{};
+    double chat_share{};
   };
 
   struct Data : Reading {
@@ -77,6 +90,7 @@ struct Config {
     Auto<int64_t> sequence_length;
     Auto<std::string> cache_dir;
     Auto<bool> waves;
+    Auto<std::string> chat_date;
   } data;
 
   struct Recall {
@@ -123,6 +137,9 @@ struct Config {
     Auto<double> factor;
     std::optional<double> rope_theta;
     Banded banded;
+    Auto<int64_t> base_window;
+    /// A target given as `4x`. It stands for `target_length` until the base's window is known.
+    std::optional<double> target_multiple;
   } context;
 
   struct Lora {
@@ -167,6 +184,7 @@ struct Config {
     bool from_scratch{};
     Objective objective{};
     TrainedParameters parameters{};
+    Recipe recipe{};
   } train;
 
   struct Probes {
@@ -190,10 +208,12 @@ struct Config {
 
   /// The keys that no file or override named, with the defaults that they got.
   std::map<std::string, std::string> defaults;
+  /// The keys that an override named.
+  std::set<std::string> overrides;
 };
 
 /// Reads a JSON or YAML file over those that it extends, applies `key=value` overrides in order,
-/// and checks every key.
+/// and checks every key. With no file, it starts from `train.recipe: recommended`.
 Config load_config(const std::filesystem::path& file, std::span<const std::string> overrides = {});
 
 /// Every key's value, by its dotted name.
@@ -206,15 +226,18 @@ bool leaves_open(const Config& config, const std::string& key, const nlohmann::j
 Config with_settings(const Config& config, const std::map<std::string, nlohmann::json>& settings,
                      const std::string& origin);
 
+/// `config` with other defaults for those of these keys that it leaves out.
+Config with_defaults(const Config& config, std::map<std::string, nlohmann::json> defaults);
+
+/// Whether a file or an override set `train.epochs`, `train.steps` or `train.tokens`.
+bool names_a_budget(const Config& config);
+
 /// Every key, as a document that reads back to the same settings.
 nlohmann::json to_json(const Config& config);
 Config config_from_json(const nlohmann::json& document, const std::string& origin);
 
 /// Reads a length as the config does, so that 64k is 65536. `origin` names it in an error.
 int64_t parse_length(const std::string& text, const std::string& origin);
-
-/// The same, or a multiple of `window`, as 4x.
-int64_t parse_target(const std::string& text, int64_t window, const std::string& origin);
 
 /// A Markdown table of every key with its default and help.
 std::string config_reference();

@@ -14,10 +14,11 @@ namespace endprompt {
 struct DatasetSpec {
   int64_t seed = 0;
   CorpusSpec corpus;
-  std::vector<double>
-      weights;  ///< One for each entry of `corpus.files`; none makes them one source.
+  std::vector<double> weights;  ///< One for each entry of `corpus.files`; without them, text is one
+                                ///< source and chats another.
   int64_t sequence_length = 0;
   Config::Positions positions;
+  std::string chat_date;
 };
 
 /// The endless sequence of a run's samples: its sources, mixed by weight, through its position
@@ -27,6 +28,8 @@ class Dataset {
   struct Source {
     std::string name;
     Corpus corpus;
+    /// Chats beside the method's text. They are packed as under `sft`.
+    bool replay;
   };
 
   /// Prepares enough for `samples` samples, or else every source whole.
@@ -35,6 +38,8 @@ class Dataset {
 
   const PlanSettings& settings() const { return settings_; }
   const std::vector<Source>& sources() const { return sources_; }
+  /// The first source that is not replay.
+  const Corpus& text() const;
   /// Over all sources, as far as they are tokenized.
   int64_t samples_per_epoch() const;
   std::string fingerprint() const;
@@ -47,8 +52,13 @@ class Dataset {
   std::vector<Sample> held_out(int64_t count) const;
 
  private:
+  const PlanSettings& settings_for(const Source& source) const {
+    return source.replay ? replay_settings_ : settings_;
+  }
+
   int64_t seed_;
   PlanSettings settings_;
+  PlanSettings replay_settings_{.method = Method::kSft};
   std::vector<double> weights_;
   std::vector<Source> sources_;
 };

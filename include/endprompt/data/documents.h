@@ -6,6 +6,7 @@
 #include <string>
 
 #include "endprompt/data/corpus_files.h"
+#include "endprompt/hf/chat_template.h"
 #include "endprompt/tokenizer/tokenizer.h"
 
 namespace endprompt {
@@ -29,6 +30,7 @@ struct DocumentFormat {
   int64_t min_tokens = 0;
   Rows rows = Rows::kJoined;
   int64_t sample_length = 1;
+  std::shared_ptr<hf::ChatTemplate> chat;  ///< For examples, if the model has a template.
 };
 
 /// Reads and tokenizes the files on all cores, in memory bounded by the longest row, and hands

@@ -10,7 +10,12 @@
 
 namespace endprompt {
 
+/// JSON as Python writes it, with NaN and Infinity.
+Json parse_value(std::string_view text, std::string_view origin);
+/// The same, but it must be an object.
 Json parse_row(std::string_view line, std::string_view origin);
+/// Removes the value that `text` begins with, if it begins with a whole one.
+std::optional<Json> take_json(std::string_view& text);
 
 /// Whether `field` is there and not null. A table with mixed rows has nulls for what a row lacks.
 bool has_field(const Json& row, const std::string& field);

@@ -25,7 +25,7 @@ struct CorpusCounts {
 /// Some files as one memory-mapped stream of tokens, each document between its BOS and EOS.
 class TokenCache {
  public:
-  /// Maps the cache at `path`, first building it if `files` are not those that it was built from.
+  /// Maps the cache at `path`, first building it if it is damaged, or is not of `files`.
   /// Processes that ask at the same time share one build, during which `report` is called often.
   static TokenCache open(const fs::path& path, std::span<const CorpusFile> files,
                          const Tokenizer& tokenizer, const DocumentFormat& format,

@@ -23,7 +23,6 @@ struct World {
   uint16_t port = 0;
   bool launcher_hosts_store = false;  ///< Otherwise rank 0 does.
   bool own_launcher = false;          ///< Then all ranks share one stderr.
-  std::string attempt;                ///< Tells apart restarts that share one store.
 
   /// Then there is no store, no thread and no collective.
   bool alone() const { return port == 0; }

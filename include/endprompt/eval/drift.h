@@ -13,6 +13,8 @@ namespace endprompt::eval {
 class Drift {
  public:
   Drift(const infer::Engine& base, std::span<const Tokens> texts);
+  /// Over the tokens that have a loss weight.
+  Drift(const infer::Engine& base, std::span<const Sample> samples);
 
   /// KL(base || model), in nats a token.
   double of(const infer::Engine& model) const;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "endprompt/base/math.h"
+#include "endprompt/eval/frame.h"
 #include "endprompt/infer/engine.h"
 #include "endprompt/tokenizer/tokenizer.h"
 
@@ -30,13 +31,13 @@ struct ExamShape {
   int64_t depths = 1;
   /// Above `length`, positions are spread over this many. Such a prompt is cheap, and shows whether
   /// distance works, but not what many more keys do.
-  int64_t reach = 0;
+  int64_t spread = 0;
 };
 
 /// The facts depend on `seed` and not on the length. They are hidden in `text`, repeated as needed
 /// from a random place, or in made-up sentences if that is empty.
 std::vector<Prompt> make_exam(const Tokenizer& tokenizer, std::span<const TokenId> text,
-                              ExamShape shape, int64_t seed);
+                              const Frame& frame, ExamShape shape, int64_t seed);
 
 struct Mark {
   bool right;   ///< Greedy decoding would have given every token of the answer.

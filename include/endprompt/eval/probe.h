@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <ranges>
 #include <vector>
 
 #include "endprompt/distributed/group.h"
+#include "endprompt/eval/frame.h"
 #include "endprompt/eval/report.h"
 #include "endprompt/infer/engine.h"
 
@@ -15,13 +17,16 @@ struct Probe {
   int64_t samples = 0;       ///< Prompts of each length, and texts for each loss.
   int64_t short_length = 0;  ///< Of the texts that the short-context loss is taken on.
   int64_t seed = 0;
-  Tokens text;              ///< If it is empty, only retrieval is measured.
-  bool by_position = true;  ///< Whether the loss is also taken over the longest length.
+  std::vector<Tokens> sources;  ///< Of text. Without any, only retrieval is measured.
+  bool by_position = true;      ///< Whether the loss is also taken over the longest length.
+  Frame frame;
 
-  /// How much text it can use.
-  int64_t wanted_tokens() const { return samples * lengths.back(); }
-  /// Up to `samples` stretches of the text, evenly spread. Each begins as a prompt does.
+  Tokens text() const { return {std::from_range, sources | std::views::join}; }
+  /// About `samples` stretches, evenly spread over each source that is long enough. Each begins as
+  /// a prompt does.
   std::vector<Tokens> texts(int64_t length, std::optional<TokenId> bos) const;
+  /// The same, short enough that every source has one.
+  std::vector<Tokens> short_texts(std::optional<TokenId> bos) const;
   /// Keeps them ascending and distinct.
   void add_length(int64_t length);
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -48,9 +49,20 @@ std::string to_svg(const Report& report);
 /// Writes `stem`.json and `stem`.svg.
 void save(const Report& report, const std::filesystem::path& stem);
 
-/// Logs the base model's short-context loss and retrieval at the target beside the trained model's,
-/// from two saved reports, and warns if training did damage.
-void compare_reports(const std::filesystem::path& before, const std::filesystem::path& after,
-                     int64_t base_window);
+/// The headline of two reports on one probe: the base's, and the extended model's.
+struct BeforeAndAfter {
+  BeforeAndAfter(const Json& before, const Json& after, int64_t base_window);
+
+  /// It warns if training did damage.
+  void log() const;
+  std::string to_markdown() const;
+
+  int64_t short_length;
+  int64_t length;
+  int64_t questions;
+  std::array<double, 2> loss;   ///< On short text.
+  std::array<double, 2> found;  ///< At `length`.
+  std::optional<double> share;
+};
 
 }  // namespace endprompt::eval

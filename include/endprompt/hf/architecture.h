@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <vector>
 
-#include "endprompt/hf/rope.h"
+#include "endprompt/hf/window.h"
 
 namespace endprompt::hf {
 
@@ -23,20 +24,20 @@ struct Architecture {
   bool qkv_bias = false;  ///< Qwen2
   bool qk_norm = false;   ///< Qwen3
 
-  int64_t window = 0;  ///< The context length that the model advertises.
+  // As in `Positions`.
+  int64_t window = 0;
   Rope rope;
-  /// What the base model limits its attention to, or 0. An extended model has no such limit.
-  int64_t sliding_window = 0;
+  int64_t stated_window = 0;
+  std::vector<int64_t> sliding_windows = {};
 
   /// How many tokens the model has learned to attend to at once.
   int64_t reach() const {
-    return sliding_window > 0 && sliding_window < window ? sliding_window : window;
+    const int64_t shortest = sliding_windows.empty() ? 0 : std::ranges::min(sliding_windows);
+    return shortest > 0 ? std::min(shortest, window) : window;
   }
+
   int64_t qkv_width() const { return (heads + 2 * kv_heads) * head_dim; }
 };
-
-/// In the config.json of a YaRN export, it says that max_position_embeddings is the window.
-inline constexpr const char* kWindowIsExactKey = "endprompt_exact_window";
 
 /// Reads `folder`/config.json, and refuses anything that the decoder would not compute exactly.
 Architecture read_architecture(const std::filesystem::path& folder);

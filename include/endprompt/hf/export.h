@@ -27,19 +27,25 @@ inline constexpr std::array kCompanions{"tokenizer.json",
 /// A model's files other than its weights, by relative path.
 using ModelFiles = std::map<std::string, std::string>;
 
-/// The files of the model in `folder`, rewritten for the window and RoPE of `extended`.
-ModelFiles read_model_files(const fs::path& folder, const Architecture& extended);
+/// Where a model's config.json is, and where the rest. They differ for an adapter with a tokenizer.
+struct Description {
+  fs::path config_folder;
+  fs::path tokenizer_folder;
+};
+
+/// A model's files, rewritten so that they state only what holds for `extended`.
+ModelFiles read_model_files(const Description& description, const Architecture& extended);
 void write_model_files(const ModelFiles& files, const fs::path& folder);
 
 struct ExportOptions {
-  Dtype dtype = Dtype::kBf16;
+  std::optional<Dtype> dtype;  ///< bf16, unless `export_run` finds that it would lose the training.
   int64_t shard_bytes = 5'000'000'000;
   std::string model_card;
 };
 
 /// Writes `weights`, and the files in `description` rewritten for `model`, as a Hugging Face
 /// folder, which appears whole or not at all. Weights pass through in small pieces.
-void export_model(const fs::path& description, const Architecture& model,
+void export_model(const Description& description, const Architecture& model,
                   const TensorSource& weights, const ExportOptions& options,
                   const fs::path& destination);
 

@@ -18,6 +18,17 @@ inline constexpr std::string_view kLoraB = "lora_B.weight";
 std::string lora_a_of(std::string_view matrix);
 std::string lora_b_of(std::string_view matrix);
 
+/// `scale` B A, for a matrix of `width` columns.
+struct LowRankUpdate {
+  std::vector<float> a;  ///< [rank, width]
+  std::vector<float> b;  ///< [rows, rank]
+  int64_t width;
+  float scale;
+
+  /// `out` is the flattened matrix from element `first` on.
+  void add_to(int64_t first, std::span<float> out) const;
+};
+
 /// A model's weights, and adapters that do not change it yet: A is random, and B is zero.
 class FreshAdapters : public TensorSource {
  public:

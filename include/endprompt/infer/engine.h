@@ -22,13 +22,14 @@ class KvCache {
 
  private:
   at::Tensor entries_;  // [blocks, 2, capacity, KV heads, head size]
+  std::vector<int64_t> sliding_windows_;
   int64_t length_ = 0;
 };
 
 /// How well the model predicts each token of a text.
 struct Scores {
   std::vector<float> losses;
-  std::vector<uint8_t> greedy;  ///< 1 where the token is the model's first choice.
+  Tokens choices;  ///< The model's first choice there, or -1 where the loss is not finite.
 };
 
 /// Inference on the training model's own forward pass, in memory linear in the length.

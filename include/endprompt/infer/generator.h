@@ -26,11 +26,19 @@ struct GenerationSpeed {
   Throughput decoding;
 };
 
-/// Decodes greedily until `next` has no more requests, and emits the completions in their order.
-/// Each prompt is prefilled alone, so nothing is padded; the live sequences then decode together,
-/// and a new one joins whenever one ends.
+/// Where requests come from, and where their answers go.
+struct Client {
+  /// The next request. Unless it may `wait`, it gives none if none has come yet.
+  std::function<std::optional<Request>(bool wait)> next;
+  /// Gets the completions, in the order of their requests.
+  std::function<void(const Completion&)> emit;
+  /// If set, it gets a sequence's tokens each time that they grow.
+  std::function<void(const Tokens&)> watch = {};
+};
+
+/// Decodes until there are no more requests. Each prompt is prefilled alone, so nothing is padded;
+/// the live sequences then decode together, and a new one joins whenever there is room.
 GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, BatchLimits limits,
-                         const std::function<std::optional<Request>()>& next,
-                         const std::function<void(const Completion&)>& emit);
+                         const Client& client);
 
 }  // namespace endprompt::infer

@@ -64,4 +64,11 @@ Attended amplified_attention(const Qkv& inputs, std::span<const int64_t> documen
 /// Causal attention for inference, where nearly every call has a new length.
 at::Tensor cached_attention(const Qkv& inputs);
 
+/// The same, but each query sees only the last `window` keys, its own included.
+at::Tensor sliding_attention(const Qkv& inputs, int64_t window);
+
+/// `attend(index, sample)` for each sample alone, where samples need different patterns.
+Attended attend_by_sample(const Qkv& inputs,
+                          const std::function<Attended(size_t, const Qkv&)>& attend);
+
 }  // namespace endprompt::ops

@@ -31,6 +31,9 @@ bool supports(c10::Device device, Precision precision);
 /// Which CUDA the kernels were compiled with, if any.
 std::string describe_cuda_build();
 std::string describe(c10::Device device);
+/// A GPU's UUID as nvidia-smi prints it, whichever number it has here. The CPU has none.
+std::string identity_of(c10::Device device);
+
 /// The card's memory, or what this process may use of the machine's.
 int64_t total_memory_bytes(c10::Device device);
 /// The most held in tensors on a GPU, or resident on the CPU, since the process began.

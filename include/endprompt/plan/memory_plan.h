@@ -10,6 +10,9 @@
 
 namespace endprompt {
 
+/// What recomputing a block adds to its arithmetic: a forward pass less its last product.
+inline constexpr double kRecomputedShare = 0.25;
+
 /// What a job runs on, or would run on.
 struct Hardware {
   DeviceKind device = DeviceKind::kCpu;
@@ -99,6 +102,8 @@ class Planner {
 
   hf::Architecture model_;
   int64_t length_;
+  int64_t base_window_;
+  bool fills_window_;  ///< Under `full`.
   int64_t batch_size_;
   Hardware hardware_;
   int64_t groups_;

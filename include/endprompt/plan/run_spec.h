@@ -20,6 +20,7 @@ struct RunSpec {
   std::string model;
   std::string output;
   hf::Architecture base;
+  int64_t base_window = 0;  ///< What is stretched.
   hf::Stretch stretch;
   hf::Architecture extended;  ///< What is trained and exported.
   /// Then the bands are where the search starts.
@@ -30,9 +31,12 @@ struct RunSpec {
   Config::Optimizer optimizer;
   Budget budget;
   Config::Probes probes;
-  std::vector<std::string> eval_files;  ///< If there are none, the probes read the corpus.
+  std::vector<std::string> eval_files;  ///< There may be none.
   Config::Checkpoint checkpoint;
 
+  TokenizerOptions tokenizer_options() const {
+    return {data.corpus.tokenizer_settings, data.corpus.end_token};
+  }
   int64_t seed() const { return data.seed; }
   bool distills() const { return trainable.objective == Objective::kDistill; }
   /// Then the schedule depends on the corpus's size.
@@ -50,7 +54,10 @@ struct RunSpec {
 /// The spec that calibration's result makes of one that awaits it.
 RunSpec with_bands(RunSpec spec, const hf::Bands& bands);
 
-/// A pure function.  If `stored` is the run in the output folder, it is resumed or refused.
+Budget budget_of(const Config::Train& train);
+
+/// A pure function, but for today's date. If `stored` is the run in the output folder, it is
+/// resumed or refused.
 RunSpec resolve_run(const Config& wanted, const hf::Architecture& base,
                     const std::optional<RunRecord>& stored, const fs::path& default_cache);
 

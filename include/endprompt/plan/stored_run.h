@@ -23,4 +23,7 @@ Config resumed_config(const Config& wanted, const RunRecord& stored);
 /// Refuses a model or a corpus whose contents are not those that `stored` began with.
 void require_same_inputs(const RunRecord& stored, const RunRecord& now);
 
+/// An unfinished run's budget is lowered only by an override, and not below the `step` it is at.
+void require_budget_kept(const Config& wanted, int64_t steps, int64_t stored_steps, int64_t step);
+
 }  // namespace endprompt

@@ -16,13 +16,14 @@
 namespace endprompt {
 
 /// The version of the run folder and checkpoint formats.
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 /// Refuses a document from a later release than this.
 void require_known_format(const Json& document, const fs::path& file);
 
-/// The first three hold what is trained, and the fourth any units that are kept as they were.
-enum class StatePart : uint8_t { kWeights, kFirstMoment, kSecondMoment, kFrozen };
+/// The first three hold what is trained, the fourth any units that are kept as they were, and the
+/// last a `WeightSample` from before training.
+enum class StatePart : uint8_t { kWeights, kFirstMoment, kSecondMoment, kFrozen, kStart };
 
 /// How far a run has come.
 struct Progress {
@@ -74,6 +75,7 @@ class Checkpoint {
   /// Only of the files that make up the model, leaving out the optimizer's.
   void verify_model() const;
 
+  bool has(StatePart part) const;
   std::unique_ptr<hf::TensorSource> open(StatePart part) const;
 
  private:

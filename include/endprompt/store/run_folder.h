@@ -19,6 +19,8 @@ struct RunPaths {
   fs::path metrics() const { return root / "metrics.jsonl"; }
   fs::path checkpoints() const { return root / "checkpoints"; }
   fs::path checkpoint(int64_t step) const;
+  /// What the evaluations beside it were made with.
+  fs::path probe() const { return root / "eval" / "probe.json"; }
   /// Without its extension.
   fs::path evaluation(int64_t step) const;
 

@@ -17,9 +17,11 @@ struct RunRecord {
   /// What the memory plan was made for.
   int ranks = 1;
   int64_t memory_bytes = 0;
+  int64_t steps = 0;  ///< That its budget comes to, or 0 if a record in format 1 does not tell.
 };
 
 Json to_json(const RunRecord& record);
-RunRecord record_from_json(const Json& document, const std::filesystem::path& file);
+/// Reads any format version up to ours.
+RunRecord record_from_json(const Json& stored, const std::filesystem::path& file);
 
 }  // namespace endprompt

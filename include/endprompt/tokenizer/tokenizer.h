@@ -14,12 +14,18 @@ namespace endprompt {
 using TokenId = int32_t;
 using Tokens = std::vector<TokenId>;
 
+/// As `data.tokenizer_settings` and `data.end_token`.
+struct TokenizerOptions {
+  bool settings = true;
+  std::string end_token = "end_of_text";
+};
+
 /// A model's tokenizer. All text is valid UTF-8, and every method is safe to call from many
 /// threads.
 class Tokenizer {
  public:
   /// Reads tokenizer.json, or failing that tokenizer.model, from a Hugging Face folder.
-  explicit Tokenizer(const std::filesystem::path& folder);
+  explicit Tokenizer(const std::filesystem::path& folder, const TokenizerOptions& options = {});
   Tokenizer(Tokenizer&&) noexcept;
   ~Tokenizer();
 
@@ -39,8 +45,17 @@ class Tokenizer {
 
   /// The token that this tokenizer puts before every prompt, if it puts one there.
   std::optional<TokenId> bos() const;
-  /// The token that ends a document.
+  /// The token that ends an answer.
   std::optional<TokenId> eos() const;
+  /// The token that ends a document. A chat model's EOS ends a turn, and so will not do.
+  std::optional<TokenId> end_of_text() const;
+  /// The token that is spelled so.
+  std::optional<TokenId> find(std::string_view spelling) const;
+
+  const std::filesystem::path& folder() const;
+  const TokenizerOptions& options() const;
+  /// Its source, or nothing if the model has none.
+  const std::string& chat_template() const;
 
   /// Changes whenever the files that determine the ids change.
   const std::string& fingerprint() const;

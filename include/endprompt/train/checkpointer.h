@@ -6,6 +6,7 @@
 #include "endprompt/hf/export.h"
 #include "endprompt/store/checkpoint.h"
 #include "endprompt/store/run_folder.h"
+#include "endprompt/store/weight_sample.h"
 
 namespace endprompt {
 
@@ -18,6 +19,7 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
 /// All ranks write their shards at once; the checkpoint appears when they all have.
 void save_checkpoint(distributed::Job& job, const fs::path& destination, const TrainingState& state,
                      const Progress& progress, const RunRecord& record,
-                     const hf::ModelFiles& model_files);
+                     const hf::ModelFiles& model_files,
+                     const std::optional<WeightSample>& before_training);
 
 }  // namespace endprompt

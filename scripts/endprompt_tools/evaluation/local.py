@@ -28,6 +28,15 @@ def find_endprompt(given: str | None) -> str:
     return str(found)
 
 
+def window_of(model: Path) -> int:
+    """The program alone works this out. It is asked in the drivers' own release, if that is built."""
+    program = shutil.which(_BUILT) or find_endprompt(None)
+    result = subprocess.run([program, "window", model], capture_output=True, text=True)
+    if result.returncode != 0:
+        raise InputError(result.stderr.strip().removeprefix("error: "))
+    return int(json.loads(result.stdout)["window"])
+
+
 def visible_gpus() -> list[str]:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None and shutil.which("nvidia-smi"):

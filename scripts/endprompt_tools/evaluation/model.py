@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from endprompt_tools.evaluation.datastore import sha256
-from endprompt_tools.evaluation.files import Row, read_json
+from endprompt_tools.evaluation.files import read_json
+from endprompt_tools.evaluation.local import window_of
 from endprompt_tools.evaluation.process import InputError
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -66,17 +67,6 @@ def _sampled_weights(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _window(path: Path) -> int:
-    config = read_json(path)
-    window: int = Row(config, str(path)).get("max_position_embeddings", int)
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    # Qwen's instructions add yarn to a config and leave max_position_embeddings as it was.
-    is_yarn = rope.get("rope_type", rope.get("type")) == "yarn"
-    if is_yarn and rope.get("original_max_position_embeddings", window) == window:
-        return round(float(rope["factor"]) * window)
-    return window
-
-
 def _load_tokenizer(folder: Path) -> Any:
     # Importing transformers takes seconds, which scoring should not pay.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -103,7 +93,7 @@ class Model:
         self.location = str(local or name)
         self.revision = _revision(local) if local else folder.name
         self.weights = _sampled_weights(local) if local else self.revision
-        self.window = window or _window(self._folder / "config.json")
+        self.window = window or window_of(folder)
         if chat_template == "on" and not self._tokenizer.chat_template:
             raise InputError(f"--chat-template on: {name} has no chat template")
         self.is_chat = self._ends_its_turns() if chat_template == "auto" else chat_template == "on"

@@ -5,6 +5,7 @@ arrives and keyed by its sample's position, so a last line without its newline w
 """
 
 import fcntl
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -97,7 +98,8 @@ def open_run(folder: Path, manifest: Manifest) -> Iterator[RunFolder]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # GPFS keeps flock within one node. A lock on the open file description reaches them all.
+            fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
         except BlockingIOError:
             raise InputError(f"{folder} is in use by another run") from None
         earlier = read_manifest(folder, manifest.benchmark)

@@ -42,8 +42,13 @@ int device_count(std::string& why_none) {
 Gpu describe(int index) {
   cudaDeviceProp properties{};
   C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
+  std::string uuid = "GPU";
+  for (int i = 0; const unsigned char byte : properties.uuid.bytes) {
+    uuid += std::format("{}{:02x}", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", byte);
+    ++i;
+  }
   return {properties.name, static_cast<int64_t>(properties.totalGlobalMem), properties.major,
-          properties.minor};
+          properties.minor, uuid};
 }
 
 void select(int index) {

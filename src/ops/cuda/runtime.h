@@ -20,6 +20,7 @@ struct Gpu {
   int64_t memory_bytes;
   int major;
   int minor;
+  std::string uuid;
 };
 
 std::string describe_build();

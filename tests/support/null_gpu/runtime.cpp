@@ -81,7 +81,7 @@ cudaError_t cudaSetDevice(int device) {
   return answer(&current_device, device);
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int /*index*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int index) {
   *device = {.name = "null GPU",
              .totalGlobalMem = kMemoryBytes,
              .sharedMemPerBlock = 48 << 10,
@@ -93,6 +93,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int /*index*/) {
              .major = compute_capability() / 10,
              .minor = compute_capability() % 10,
              .multiProcessorCount = kMultiprocessors};
+  // A scheduler that shows each task one GPU names it in this variable.
+  const char* first_visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  device->uuid.bytes[15] =
+      static_cast<char>(index + (first_visible != nullptr ? std::stoi(first_visible) : 0));
   device->maxThreadsPerMultiProcessor = 2048;
   device->maxBlocksPerMultiProcessor = 32;
   device->regsPerMultiprocessor = 65536;
