@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.4)
-project(endprompt VERSION 0.2.0 LANGUAGES CXX)
+project(endprompt VERSION 0.3.0 LANGUAGES CXX)
 
 include(CheckCXXSourceCompiles)  # Asks the library, so that clang can build on it for fuzzing.
 check_cxx_source_compiles("#include <version>
@@ -53,7 +53,8 @@ endprompt_layer(ops USES endprompt_config endprompt_libtorch)
 # Neither flag changes a result. Without them, GCC vectorises no loop with sqrtf, expf or a select.
 target_compile_options(endprompt_ops PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
-set_property(SOURCE src/ops/startup_check.cpp src/ops/cuda/launch.cu PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+set_property(SOURCE src/ops/startup_check.cpp src/ops/cpu/launch.cpp src/ops/cuda/launch.cu
+             PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(ENDPROMPT_HAS_CUDA)
   target_sources(endprompt_ops PRIVATE src/ops/cuda/launch.cu src/ops/cuda/libraries.cpp
                                        src/ops/cuda/runtime.cpp)
@@ -105,6 +106,7 @@ if(ENDPROMPT_TESTS)
   target_link_libraries(dump_tensors PRIVATE endprompt_model endprompt_store)
   target_include_directories(dump_tensors PRIVATE tests)
 
+  add_subdirectory(tests/support/kernel_checks)
   if(ENDPROMPT_HAS_CUDA)
     add_subdirectory(tests/support/null_gpu)
   endif()

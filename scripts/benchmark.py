@@ -8,9 +8,11 @@ weights, so their last losses should agree.
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from statistics import median
 
+from endprompt_tools.bench import data_contests
 from endprompt_tools.bench.contests import Contest, Figures, open_bench
 from endprompt_tools.random_models import SHAPES
 
@@ -42,14 +44,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "work",
-        choices=["train", "generate", "tokenize", "corpus", "files"],
+        choices=["train", "generate", "tokenize", "corpus", "chats", "files"],
         nargs="?",
         default="train",
     )
     parser.add_argument("--shape", default="smollm2-135m", help=f"a seed, or one of {[*SHAPES]}")
     parser.add_argument("--blocks", type=int, help="fewer than the shape's, so that a peer fits")
     parser.add_argument(
-        "--lengths", type=int, nargs="+", help="in tokens; for tokenize and corpus, in MB"
+        "--lengths", type=int, nargs="+", help="in tokens; for tokenize, corpus and chats, in MB"
+    )
+    parser.add_argument(
+        "--format", choices=data_contests.FORMATS, default="jsonl", help="for corpus"
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
@@ -76,8 +81,12 @@ def main() -> None:
         contests: dict[str, tuple[list[int], Callable[[int], Contest]]] = {
             "train": ([2048], lambda n: bench.train(n, *training)),
             "generate": ([4096, 8192], lambda n: bench.generate(n, args.new_tokens)),
-            "tokenize": ([2, 40], bench.tokenize),
-            "corpus": ([40, 400], bench.corpus),
+            "tokenize": ([2, 40], partial(data_contests.tokenize, bench)),
+            "corpus": (
+                [40, 400],
+                partial(data_contests.corpus, bench, args.format, bool(args.peers)),
+            ),
+            "chats": ([2, 40], partial(data_contests.chats, bench)),
         }
         usual, contest = contests[args.work]
         for length in args.lengths or usual:

@@ -19,7 +19,7 @@ say "clang-format, ruff, mypy, shellcheck"
 ruff format --check
 ruff check
 mypy
-shellcheck --external-sources scripts/*.sh scripts/*.sbatch .ci/run
+shellcheck --external-sources scripts/*.sh scripts/*.sbatch tests/*/*.sh .ci/run
 
 # clang cannot read nvcc's command line; nvcc compiles the .cu file with warnings as errors.
 say "clang-tidy"

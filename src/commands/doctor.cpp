@@ -18,11 +18,15 @@ bool check_operators(c10::Device device, std::ostream& out) {
     std::print(out, "\n{} in {}: error against the reference\n", device.str(), name_of(precision));
     const auto round = ops::compare_with_references(device, precision, ops::kCheckShapes[0]);
     const auto odd = ops::compare_with_references(device, precision, ops::kCheckShapes[1]);
+    // A CPU has no waves of blocks.
+    const auto many = device.is_cpu()
+                          ? odd
+                          : ops::compare_with_references(device, precision, ops::kCheckShapes[2]);
     for (size_t i = 0; i < round.size(); ++i) {
-      const bool passed = round[i].passed() && odd[i].passed();
-      std::print(out, "  {:<27}round sizes {:.1e}  odd sizes {:.1e}  limit {:.1e}  {}\n",
-                 round[i].op, round[i].error, odd[i].error, round[i].tolerance,
-                 passed ? "ok" : "FAILED");
+      const bool passed = round[i].passed() && odd[i].passed() && many[i].passed();
+      std::print(out, "  {:<27}round sizes {:.1e}  other sizes {:.1e}  limit {:.1e}  {}\n",
+                 round[i].op, round[i].error, std::max(odd[i].error, many[i].error),
+                 round[i].tolerance, passed ? "ok" : "FAILED");
       sound = sound && passed;
     }
   }

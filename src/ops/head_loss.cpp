@@ -16,7 +16,7 @@ Loss weighted_cross_entropy(const Tensor& targets, const Tensor& weights) {
 Loss weighted_kl_divergence(const Tensor& teacher_hidden, const Tensor& teacher_head,
                             const Tensor& weights) {
   return [=](Range rows, const Tensor& logits, const Tensor& losses) {
-    kl_divergence(logits, linear(teacher_hidden.slice(0, rows.begin, rows.end), teacher_head),
+    kl_divergence(logits, ops::linear(teacher_hidden.slice(0, rows.begin, rows.end), teacher_head),
                   weights.slice(0, rows.begin, rows.end), losses);
   };
 }

@@ -101,11 +101,13 @@ bool flash_takes(const Tensor& q) {
 }
 
 AttentionKernel training_kernel(const Qkv& inputs, Mask mask) {
-  return prefers_cudnn(inputs, mask) ? AttentionKernel{cudnn} : any_length_kernel(inputs.q);
+  return prefers_cudnn(inputs, mask) ? AttentionKernel{.run = cudnn, .name = "cuDNN's"}
+                                     : any_length_kernel(inputs.q);
 }
 
 AttentionKernel any_length_kernel(const Tensor& q) {
-  if (!flash_takes(q)) return {memory_efficient, /*takes_grouped_heads=*/false};
+  if (!flash_takes(q))
+    return {memory_efficient, /*takes_grouped_heads=*/false, "the memory-efficient kernel"};
   return {[](const Qkv& inputs, Mask mask, double scale) { return flash(inputs, mask, scale); }};
 }
 

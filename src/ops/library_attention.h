@@ -12,6 +12,7 @@ struct AttentionKernel {
   /// [samples, heads, at least the queries], and comes back to the backward in that shape.
   std::function<Attended(const Qkv& inputs, Mask mask, double scale)> run;
   bool takes_grouped_heads = true;
+  const char* name = "flash attention";
 };
 
 /// Whether flash attention can run on these queries, which it never can on the CPU.

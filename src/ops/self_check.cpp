@@ -7,7 +7,6 @@
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/GradMode.h>
-#include <torch/csrc/autograd/autograd.h>
 
 #include "endprompt/base/math.h"
 #include "endprompt/ops/buffers.h"
@@ -16,19 +15,10 @@
 #include "endprompt/ops/matmul.h"
 #include "endprompt/ops/projection.h"
 #include "endprompt/ops/reference.h"
+#include "ops/judging.h"
 
 namespace endprompt::ops {
 namespace {
-
-constexpr double kEpsilon = 1e-5;
-
-/// An fp64 copy for autograd to differentiate by.
-Tensor leaf(const Tensor& x) { return x.to(at::kDouble).requires_grad_(); }
-
-std::vector<Tensor> gradients(const Tensor& output, const Tensor& incoming,
-                              const std::vector<Tensor>& leaves) {
-  return torch::autograd::grad({output}, leaves, {incoming.to(at::kDouble)});
-}
 
 class Checker {
  public:
@@ -58,19 +48,10 @@ class Checker {
   std::vector<Comparison> run_fp8() { return {amax(), fp8_projection()}; }
 
  private:
-  using Pairs = std::vector<std::pair<Tensor, Tensor>>;
-
-  /// `roundings` counts how often a value is rounded to the dtype on its way to a result. A bf16
-  /// rounding errs by up to 2^-8. In fp32 the error is that of sums of some thousand terms, each
-  /// rounded at 2^-24, for which 2^-17 leaves a margin.
-  Comparison judge(std::string op, int roundings, const Pairs& pairs) const {
-    Comparison result{std::move(op), 0,
-                      std::ldexp(roundings, options_.dtype() == at::kFloat ? -17 : -8)};
-    for (const auto& [actual, expected] : pairs) {
-      const double error = relative_error(actual, expected);
-      if (std::isnan(error) || error > result.error) result.error = error;
-    }
-    return result;
+  Comparison judge(std::string op, int roundings, const Pairs& pairs,
+                   int64_t neighbours = 0) const {
+    return judge_pairs(std::move(op), {options_.dtype().toScalarType(), roundings, neighbours},
+                       pairs);
   }
 
   Tensor random(at::IntArrayRef sizes, double scale = 1) {
@@ -112,6 +93,7 @@ class Checker {
     Pairs pairs;
     for (const Tensor& rows : {normed, io.gradient, gated, x})
       pairs.emplace_back(found[std::ssize(pairs)], rows.abs().amax(1));
+    pairs.emplace_back(row_amax(gated), gated.abs().amax(1));
     return judge("amax", 2, pairs);
   }
 
@@ -241,7 +223,7 @@ class Checker {
                 {actual.v, grads[2]}};
     if (segments.empty() && amplification == 1)
       pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
-    return judge(std::move(op), 4, pairs);
+    return judge(std::move(op), 4, pairs, kAttentionNeighbours);
   }
 
   Comparison loss() {
@@ -273,7 +255,8 @@ class Checker {
     const Tensor expected_gradient = gradients(expected, expected.new_ones({}), {exact})[0];
     kl_divergence(logits, teacher, weights, losses);
     return judge("kl divergence", 1,
-                 {{losses.sum(at::kDouble), expected}, {logits, expected_gradient}});
+                 {{losses.sum(at::kDouble), expected}, {logits, expected_gradient}},
+                 kDivergenceNeighbours);
   }
 
   /// The planner offloads moments to make room for an fp32 gradient, so the two go together.
@@ -317,26 +300,10 @@ class Checker {
 
 }  // namespace
 
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  TORCH_CHECK(actual.sizes() == expected.sizes(), actual.sizes(), " against ", expected.sizes());
-  // On the host: a device that computes nothing would find no difference.
-  const Tensor exact = expected.detach().to(at::kCPU, at::kDouble);
-  const Tensor difference = (actual.detach().to(exact.options()) - exact).abs().max();
-  return (difference / exact.abs().max()).item<double>();
-}
-
 std::vector<Comparison> compare_with_references(c10::Device device, Precision precision,
                                                 const CheckShape& shape) {
   Checker checker(device, dtype_of(precision), shape);
   return precision == Precision::kFp8 ? checker.run_fp8() : checker.run();
-}
-
-void require_sound_operators(c10::Device device, Precision precision) {
-  if (precision == Precision::kFp8) require_sound_operators(device, Precision::kBf16);
-  for (const CheckShape& shape : kCheckShapes) {
-    for (const Comparison& check : compare_with_references(device, precision, shape))
-      require_agreement(check, device);
-  }
 }
 
 }  // namespace endprompt::ops

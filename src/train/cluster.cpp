@@ -6,6 +6,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "endprompt/base/process.h"
 #include "endprompt/ops/device.h"
 
 namespace endprompt {
@@ -34,10 +35,13 @@ c10::Device open_own_device(Auto<DeviceKind> wanted, Job& job) {
         "ranks {} and {} are both on {}; start one task for each GPU, as with --gpus-per-node",
         first, job.rank(), own);
   }
-  if (device.is_cuda() && shared && job.ranks_per_node() > 1) {
-    spdlog::warn(
-        "each rank sees only its own GPU, which can keep NCCL from NVLink; use --gpus-per-node, "
-        "not --gpus-per-task");
+  // --gpus-per-task hides the other GPUs in a cgroup, and NCCL then fails with "invalid device
+  // ordinal" when it tries to reach them directly (NVIDIA/nccl#1066).
+  if (device.is_cuda() && shared && job.ranks_per_node() > 1 &&
+      environment("SLURM_GPUS_PER_TASK")) {
+    ::setenv("NCCL_P2P_DISABLE", "1", /*replace=*/0);
+    ::setenv("NCCL_NVLS_ENABLE", "0", /*replace=*/0);
+    spdlog::warn("--gpus-per-task keeps NCCL from NVLink; --gpus-per-node is faster");
   }
   return device;
 }

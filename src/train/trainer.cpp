@@ -261,7 +261,11 @@ Outcome train_as(const Config& config, distributed::Job& job) {
   log_plan(setup);
   job.limit_stalls(setup.spec.checkpoint.timeout_seconds, "checkpoint.timeout_seconds");
   if (setup.device.is_cuda()) {
-    ops::require_sound_operators(setup.device, setup.execution.memory.precision);
+    const hf::Architecture& model = setup.spec.extended;
+    ops::require_sound_operators(setup.device, setup.execution.memory.precision,
+                                 {{{1, setup.spec.data.sequence_length, model.heads, model.kv_heads,
+                                    model.head_dim, model.hidden_size, model.vocab_size},
+                                   model.intermediate_size}});
   }
   distributed::Group group(job, setup.device);
   group.set_overlap(setup.execution.runtime.overlap);

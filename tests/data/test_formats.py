@@ -52,6 +52,8 @@ ODD_NUMBERS = {"score": float("nan"), "bounds": [float("-inf"), float("inf")], "
 
 FORMS = {
     "a.csv": delimited(),
+    "semicolons.csv": delimited(delimiter=";") + b"  \r\n",
+    "tabs.csv": delimited(delimiter="\t"),
     "excel.CSV": b"\xef\xbb\xbf" + delimited(lineterminator="\n").replace(b"\n", b"\r\n")[:-2],
     "a.tsv.gz": gzip.compress(delimited(delimiter="\t", quoting=csv.QUOTE_ALL)),
     "stream.arrow": arrow(pa.ipc.new_stream),

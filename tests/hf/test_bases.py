@@ -59,7 +59,7 @@ def assert_computes_as(model, folder, tmp_path):
         (QWEN | {"use_sliding_window": True, "max_window_layers": 1}, "64k", 32768, "linear x2"),
         (QWEN | {"use_sliding_window": False}, "64k", 32768, "linear x2"),
     ],
-)  # fmt: skip
+)
 def test_the_real_window_is_stretched(fields, target, window, rope, base, run):
     edit_json(base / "config.json", **fields)
     run.settings |= {"model": base, "context__target_length": target}

@@ -186,7 +186,7 @@ def test_samples_follow_the_temperature_and_top_p_and_the_seed(tiny_model, gener
     logits = oracle.load(tiny_model)(torch.tensor([[5, 6]])).logits[0, -1]
     chances, tokens = (logits / 0.2).softmax(0).sort(descending=True)
     kept = chances.cumsum(0) - chances < 0.7
-    assert 2 < len(counts) and {*counts} == {*tokens[kept].tolist()}
+    assert len(counts) > 2 and {*counts} == {*tokens[kept].tolist()}
     shares = [counts[token] / 1500 for token in tokens[kept].tolist()]
     assert shares == pytest.approx((chances[kept] / chances[kept].sum()).tolist(), abs=0.04)
 

@@ -21,6 +21,8 @@ TEST(Execution, EveryKeyComesThroughBothStages) {
                                        "data.cache_dir=c",
                                        "data.waves=false",
                                        "data.held_out=0.1",
+                                       "data.chat_date=2026-01-02",
+                                       "context.base_window=8k",
                                        "context.rope=theta",
                                        "context.factor=1",
                                        "context.rope_theta=1e7",

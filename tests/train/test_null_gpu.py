@@ -255,3 +255,43 @@ def test_a_steady_step_of_8b_keeps_to_its_plan(
         # The loss, the gradient's norm and the ranks' flags are read, all after the update.
         assert (step["wait"], step["pageable_copy"]) == (3, 1)
         assert step["allocate"] == step["free"] == step["pin"] == 0
+
+
+@pytest.fixture
+def on_gpu(run, model, node):
+    node.install(1, 90)
+    run.program = PROGRAM
+    run.settings |= {
+        "model": model,
+        "device": "cuda",
+        "train__precision": "bf16",
+        "train__steps": 1,
+    }
+    return run
+
+
+def test_flash_takes_over_from_a_faulty_cudnn(on_gpu, node):
+    assert "attention is cuDNN's" in on_gpu.train().stderr
+    node.set("NULL_GPU_FAULTY", "attention at full size")
+    assert "differs" in on_gpu.beside("both").train(status=1).stderr
+    node.set("NULL_GPU_FAULTY_CUDNN", "1")
+    log = on_gpu.beside("flash").train().stderr
+    assert "cuDNN's attention is not used" in log and "attention is flash" in log
+
+
+@pytest.mark.parametrize("second", ["0", "1"])
+def test_ranks_that_each_see_one_gpu(second, on_gpu):
+    job = os.environ | {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+    }
+    job["SLURM_GPUS_PER_TASK"] = "1"
+    shown = [
+        job | {"RANK": str(rank), "CUDA_VISIBLE_DEVICES": gpu}
+        for rank, gpu in enumerate("0" + second)
+    ]
+    ranks = [on_gpu.start(env=each) for each in shown]
+    log = "".join(rank.communicate()[1] for rank in ranks)
+    assert [rank.returncode for rank in ranks] == [2 if second == "0" else 0] * 2, log
+    assert ("ranks 0 and 1 are both on GPU-0000" if second == "0" else "--gpus-per-node") in log

@@ -5,26 +5,21 @@ import os
 import random
 import re
 import shutil
-import subprocess
-import sys
 import sysconfig
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 
+from endprompt_tools.bench.processes import endprompt, run_peer, seconds_of
 from endprompt_tools.random_models import save_random_model
 
-ROOT = Path(__file__).parents[3]
-BINARY = ROOT / "build/bin/endprompt"
 Figures = dict[str, float]
 Contest = dict[str, Callable[[], Figures]]
 
@@ -32,33 +27,6 @@ Contest = dict[str, Callable[[], Figures]]
 def _source_files() -> list[Path]:
     """Real text that every machine has: Python's own modules."""
     return sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:60]
-
-
-def _run(*command: object, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
-    result = subprocess.run([*map(str, command)], capture_output=True, text=True, cwd=cwd)
-    if result.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{result.stderr}")
-    return result
-
-
-def _endprompt(*arguments: object) -> subprocess.CompletedProcess[str]:
-    return _run(BINARY, *arguments)
-
-
-def _seconds(*arguments: object) -> float:
-    """Of the whole command, start-up included."""
-    command = [*map(str, (BINARY, *arguments))]
-    start = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
-
-
-def _peer(function: str, **arguments: Any) -> Any:
-    encoded = json.dumps(arguments, default=str)
-    output = _run(
-        sys.executable, "-m", "endprompt_tools.bench.peers", function, encoded, cwd=ROOT / "scripts"
-    )
-    return json.loads(output.stdout.splitlines()[-1])
 
 
 @contextmanager
@@ -92,13 +60,13 @@ class Bench:
         }
         config, samples = self.scratch / "train.json", self.scratch / "samples.jsonl"
         config.write_text(json.dumps(settings))
-        samples.write_text(_endprompt("inspect", "--config", config, "--json").stdout)
+        samples.write_text(endprompt("inspect", "--config", config, "--json").stdout)
         where = {"model": self.model, "device": self.device, "samples": samples}
         return {**where, "batch": batch, "factor": factor}
 
     def _metrics(self, *settings: str) -> list[Any]:
         overrides = [f"--set={setting}" for setting in settings]
-        _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1, *overrides)
+        endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1, *overrides)
         lines = (self.scratch / "run/metrics.jsonl").read_text().splitlines()
         shutil.rmtree(self.scratch / "run")
         return [json.loads(line) for line in lines]
@@ -114,7 +82,7 @@ class Bench:
     ) -> Contest:
         """`peak` is the device's nominal FLOP/s, for MFU."""
         shared = self._prepare(length, batch, steps + 1)
-        ceiling = _peer("gemm_ceiling", device=self.device)
+        ceiling = run_peer("gemm_ceiling", device=self.device)
         flops_per_token = 0.0
 
         def rated(figures: Figures) -> Figures:
@@ -133,7 +101,7 @@ class Bench:
             return rated({"tokens/s": rate, "peak GiB": memory, "last loss": last["loss"]})
 
         def theirs(peer: str) -> Figures:
-            return rated(_peer("train", **shared, setting=peer))
+            return rated(run_peer("train", **shared, setting=peer))
 
         contest: Contest = {"endprompt": ours}
         return contest | {f"transformers, {peer}": partial(theirs, peer) for peer in peers}
@@ -154,7 +122,7 @@ class Bench:
             f"`state: {state}`": [m["loss"] for m in self._metrics(*common, f"train.state={state}")]
             for state in ("fp32", "bf16")
         }
-        return curves | {"plain bf16, in transformers": _peer("plain_bf16", **shared)}
+        return curves | {"plain bf16, in transformers": run_peer("plain_bf16", **shared)}
 
     def generate(self, length: int, new_tokens: int) -> Contest:
         """`length` counts the prompt and the new tokens, so that it can be the whole window."""
@@ -165,47 +133,14 @@ class Bench:
 
         def ours() -> Figures:
             files = ["--input", requests, "--output", "-"]
-            log = _endprompt("generate", self.model, *files, "--device", self.device).stderr
+            log = endprompt("generate", self.model, *files, "--device", self.device).stderr
             prefill, decoding = map(float, re.findall(r"([\d.]+) tokens/s", log))
             return {"prefill tokens/s": prefill, "decoding tokens/s": decoding}
 
-        theirs = partial(_peer, "generate", model=self.model, device=self.device, requests=requests)
+        theirs = partial(
+            run_peer, "generate", model=self.model, device=self.device, requests=requests
+        )
         return {"endprompt": ours, "transformers": theirs}
-
-    def _rows(self, megabytes: int) -> Path:
-        """Source files as rows. They repeat only past what the standard library holds."""
-        paths = sorted(Path(sysconfig.get_path("stdlib")).glob("**/*.py"))
-        rows = self.scratch / "rows.jsonl"
-        with rows.open("w") as out:
-            for path in cycle(paths):
-                if out.tell() >= megabytes * 1e6:
-                    break
-                print(json.dumps({"text": path.read_text("utf-8", "replace")[:50_000]}), file=out)
-        return rows
-
-    def tokenize(self, megabytes: int) -> Contest:
-        rows = self._rows(megabytes)
-
-        def ours() -> Figures:
-            seconds = _seconds("tokenize", self.model, "--input", rows)
-            return {"MB/s": rows.stat().st_size / 1e6 / seconds}
-
-        theirs = partial(_peer, "tokenize", model=self.model, rows=rows)
-        return {"endprompt": ours, "tokenizers": theirs}
-
-    def corpus(self, megabytes: int) -> Contest:
-        """Building the token cache, which has no peer: it is for comparing sizes."""
-        self._prepare(length=64, batch=1, steps=1)
-        files = f"--set=data.files={self._rows(megabytes)}"
-
-        def ours() -> Figures:
-            for cache in self.scratch.glob("*.tokens"):
-                cache.unlink()
-            command = [BINARY, "inspect", "--config", self.scratch / "train.json", files]
-            seconds, kibibytes = _run("/usr/bin/time", "-f", "%e %M", *command).stderr.split()[-2:]
-            return {"seconds": float(seconds), "peak GiB": int(kibibytes) / 2**20}
-
-        return {"endprompt": ours}
 
     def files(self) -> Contest:
         self._prepare(length=64, batch=1, steps=1)
@@ -213,15 +148,15 @@ class Bench:
 
         def ours() -> Figures:
             nothing = ["--input", os.devnull, "--output", "-", "--precision", "fp32"]
-            loading = _seconds("generate", self.model, *nothing, "--device", self.device)
-            log = _endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1).stderr
+            loading = seconds_of("generate", self.model, *nothing, "--device", self.device)
+            log = endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1).stderr
             saving = float(re.findall(r"saved .* in ([\d.]+) s", log)[0])
-            exporting = _seconds("export", run, "--out", run / "export")
+            exporting = seconds_of("export", run, "--out", run / "export")
             shutil.rmtree(run)
             return {"load s": loading, "save s": saving, "export s": exporting}
 
         def theirs() -> Any:
-            figures = _peer("files", model=self.model, device=self.device, scratch=run)
+            figures = run_peer("files", model=self.model, device=self.device, scratch=run)
             shutil.rmtree(run)
             return figures
 

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 Figures = dict[str, float]
 
@@ -140,6 +141,44 @@ def tokenize(model: str, rows: str) -> Figures:
     start = time.perf_counter()
     tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     return {"MB/s": Path(rows).stat().st_size / 1e6 / (time.perf_counter() - start)}
+
+
+def convert(rows: str, form: str) -> str:
+    """The name of a file with the same rows in another format."""
+    import pyarrow.csv
+    import pyarrow.json
+    import pyarrow.parquet
+
+    file = str(Path(rows).with_suffix(f".{form}"))
+    table = pyarrow.json.read_json(rows)
+    if form == "csv":
+        pyarrow.csv.write_csv(table, file)
+    elif form == "parquet":
+        pyarrow.parquet.write_table(table, file, row_group_size=1000)
+    elif form == "arrow":
+        with pyarrow.ipc.new_stream(file, table.schema) as writer:
+            writer.write_table(table, max_chunksize=1000)
+    return file
+
+
+def prepare(model: str, rows: str, forks: bool) -> Figures:
+    """Loads rows of text or chats and maps them to tokens, in batches. Imports are not timed."""
+    import datasets
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+
+    def tokens(batch: Any) -> Any:
+        if "messages" in batch:
+            return {"ids": tokenizer.apply_chat_template(batch["messages"], return_dict=False)}
+        return {"ids": tokenizer(batch["text"], return_attention_mask=False).input_ids}
+
+    builder = Path(rows).suffix.strip(".").replace("jsonl", "json")
+    with tempfile.TemporaryDirectory() as cache:
+        start = time.perf_counter()
+        data = datasets.load_dataset(builder, data_files=rows, split="train", cache_dir=cache)
+        workers = os.cpu_count() if forks else None
+        data.map(tokens, batched=True, remove_columns=data.column_names, num_proc=workers)
+        return {"seconds": time.perf_counter() - start, "peak GiB": _peak_gib("cpu")}
 
 
 def files(model: str, device: str, scratch: str) -> Figures:

@@ -29,7 +29,7 @@ def find_endprompt(given: str | None) -> str:
 
 
 def window_of(model: Path) -> int:
-    """The program alone works this out. It is asked in the drivers' own release, if that is built."""
+    """The program alone works this out. The drivers' own release is asked, if it is built."""
     program = shutil.which(_BUILT) or find_endprompt(None)
     result = subprocess.run([program, "window", model], capture_output=True, text=True)
     if result.returncode != 0:

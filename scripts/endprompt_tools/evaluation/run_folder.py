@@ -98,7 +98,7 @@ def open_run(folder: Path, manifest: Manifest) -> Iterator[RunFolder]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         try:
-            # GPFS keeps flock within one node. A lock on the open file description reaches them all.
+            # GPFS keeps flock within one node. An open file description's lock reaches them all.
             fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
         except BlockingIOError:
             raise InputError(f"{folder} is in use by another run") from None

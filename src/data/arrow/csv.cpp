@@ -5,12 +5,24 @@
 namespace endprompt {
 namespace {
 
+/// Spreadsheets write semicolons where the comma is the decimal sign, and tabs under any name.
+char delimiter_of(std::string_view text, char usual) {
+  const std::string_view header = text.substr(0, text.find_first_of("\r\n"));
+  const size_t other = header.find_first_of(",;\t");
+  return header.contains(usual) || other == std::string_view::npos ? usual : header[other];
+}
+
 /// Arrow's parser, without its guesses at types: a text may be "123" or "null".
 class Csv : public Table {
  public:
   Csv(const CorpusFile& file, std::span<const std::string> fields, std::unique_ptr<ByteStream> text)
       : Table("CSV", file.deal), text_(std::move(text)) {
-    options_.delimiter = file.format == DataFormat::kTsv ? '\t' : ',';
+    read_more();
+options_.delimiter = delimiter_of(unparsed_, file.format == DataFormat::kTsv ? '\t' : ',');
+options_.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
+  const bool blank = row.text.find_first_not_of(" \t") == std::string_view::npos;
+  return blank ? arrow::csv::InvalidRowResult::Skip : arrow::csv::InvalidRowResult::Error;
+};
     options_.newlines_in_values = true;
     if (!parse_block()) return;
     for (const auto& column : cells_) names_.push_back(column.front());
@@ -47,12 +59,8 @@ class Csv : public Table {
   bool parse_block() {
     cells_.clear();
     row_ = 0;
-    while (cells_.empty()) {
-      if (ended_) {
-        if (unparsed_.find_first_not_of('\n') == std::string::npos) return false;
-        throw std::runtime_error("a quote is never closed: the file is cut off, or not CSV");
-      }
-      read_more();
+    while (true) {
+      
       const int32_t width = names_.empty() ? -1 : static_cast<int32_t>(names_.size());
       arrow::csv::BlockParser parser(options_, width, /*first_row=*/-1, /*max_num_rows=*/INT32_MAX);
       uint32_t parsed = 0;
@@ -66,9 +74,11 @@ class Csv : public Table {
             }));
       }
       unparsed_.erase(0, parsed);
-    }
-    return true;
-  }
+if (!cells_.empty()) return true;
+if (ended_) {
+ if (unparsed_.find_first_not_of('\n') == std::string::npos) return false;
+ throw std::runtime_error("a quote is never closed: the file is cut off, or not CSV"); }
+read_more(); } }
 
   std::unique_ptr<ByteStream> text_;
   arrow::csv::ParseOptions options_;

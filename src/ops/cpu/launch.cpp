@@ -7,13 +7,6 @@ namespace {
 /// Below this many elements, waking the other threads costs more than it saves.
 constexpr int64_t kWorthSharing = int64_t{1} << 15;
 
-struct OneThread {
-  static constexpr int kLanes = 16;
-  static constexpr int kThreads = 1;
-  static int rank() { return 0; }
-  static float all_reduce(float value, auto /*op*/) { return value; }
-};
-
 /// The kernel is copied so that the compiler knows no store can change its fields.
 template <typename K>
 ENDPROMPT_SIMD_CLONES void run_row(K kernel, int64_t row) {

@@ -1,48 +1,42 @@
 #include <stdexcept>
 #include <string>
 
-#include <cub/block/block_reduce.cuh>
+#include <cub/warp/warp_reduce.cuh>
 
+#include "ops/kernels/block.h"
 #include "ops/kernels/kernel.h"
 
 namespace endprompt::ops::cuda {
 namespace {
 
-template <int Threads>
-struct Block {
-  static constexpr int kLanes = 8;  // 16 bytes of bf16.
-  static constexpr int kThreads = Threads;
+struct Gpu {
+  __device__ static int thread() { return static_cast<int>(threadIdx.x); }
+  __device__ static void barrier() { __syncthreads(); }
 
-  __device__ static int rank() { return static_cast<int>(threadIdx.x); }
+  __device__ static float* partials() {
+    __shared__ float each_warp[kLargestBlock / kWarpSize];
+    return each_warp;
+  }
 
   template <typename Op>
-  __device__ static float all_reduce(float value, Op op) {
-    using Reduce = cub::BlockReduce<float, Threads>;
-    __shared__ typename Reduce::TempStorage scratch;
-    __shared__ float result;
-    value = Reduce(scratch).Reduce(value, op);
-    if (threadIdx.x == 0) result = value;
-    __syncthreads();
-    value = result;
-    __syncthreads();  // The next reduction reuses both.
-    return value;
+  __device__ static float warp_reduce(float value, Op op) {
+    using Reduce = cub::WarpReduce<float>;
+    __shared__ Reduce::TempStorage scratch[kLargestBlock / kWarpSize];
+    return Reduce(scratch[thread() / kWarpSize]).Reduce(value, op);
   }
 };
 
 /// Asking for 16 warps an SM allows 128 registers. Left alone, ptxas spills to fit more warps.
 template <int Threads, typename K>
 __global__ void __launch_bounds__(Threads, 512 / Threads) run_rows(const K kernel) {
-  kernel(int64_t{blockIdx.x}, Team<Block<Threads>>());
+  kernel(int64_t{blockIdx.x}, Team<Block<Gpu, Threads>>());
 }
 
 template <typename K>
 void run(const K& kernel, Grid grid, cudaStream_t stream) {
   const auto blocks = static_cast<unsigned>(grid.rows);
-  if (grid.width <= 512) {  // One attention head, which would leave a larger block idle.
-    run_rows<32><<<blocks, 32, 0, stream>>>(kernel);
-  } else {
-    run_rows<256><<<blocks, 256, 0, stream>>>(kernel);
-  }
+  with_block_size(grid.width,
+                  [&]<int Threads> { run_rows<Threads><<<blocks, Threads, 0, stream>>>(kernel); });
 }
 
 }  // namespace

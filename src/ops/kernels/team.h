@@ -87,6 +87,14 @@ class Team {
   }
 };
 
+/// The CPU's backend.
+struct OneThread {
+  static constexpr int kLanes = 16;
+  static constexpr int kThreads = 1;
+  static int rank() { return 0; }
+  static float all_reduce(float value, auto /*op*/) { return value; }
+};
+
 /// Rows of `width` elements that lie in runs of `run` rows, such as the heads of each token in a
 /// slice of the QKV matrix.
 template <typename T>
