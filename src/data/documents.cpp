@@ -69,9 +69,9 @@ class Encoder {
       }
     });
     if (chats.empty()) return passages;
-    for (const auto& [place, row, chat] :
-         std::views::zip(places, chats, format_.chat->encode(chats)))
-      passages[place].tokens = checked(example_from(chat), row.origin);
+    for (const auto& [place, row, tokens] :
+         std::views::zip(places, chats, encode_chats(chats, *format_.chat, tokenizer_)))
+      passages[place].tokens = checked(tokens, row.origin);
     return passages;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <format>
+#include <ranges>
 
 #include "endprompt/data/stream.h"
 
@@ -86,6 +87,29 @@ Tokens from_any_form(const Json& row, const std::string& origin, const Tokenizer
       origin, field_names(row));
 }
 
+/// Nothing, if a token lies across an answer's edge: only transformers' offsets can place that.
+std::optional<hf::Chat> encode_stretches(const hf::Stretches& stretches,
+                                         const Tokenizer& tokenizer) {
+  hf::Chat chat;
+  for (const auto& [index, stretch] : std::views::enumerate(stretches)) {
+    const int64_t begin = std::ssize(chat.tokens);
+    chat.tokens.append_range(tokenizer.encode_prompt(stretch, /*continues=*/index > 0));
+    if (index % 2 == 1) chat.answers.push_back({begin, std::ssize(chat.tokens)});
+  }
+  const std::string text(std::from_range, stretches | std::views::join);
+  if (stretches.empty() || chat.tokens != tokenizer.encode_prompt(text)) return std::nullopt;
+  return chat;
+}
+
+Tokens example_from(const hf::Chat& chat) {
+  Tokens tokens = chat.tokens;
+  for (TokenId& token : tokens) token |= stream::kNoLoss;
+  for (const Range answer : chat.answers)
+    std::ranges::copy_n(chat.tokens.begin() + answer.begin, answer.size(),
+                        tokens.begin() + answer.begin);
+  return unless_all_masked(std::move(tokens));
+}
+
 }  // namespace
 
 std::vector<std::string> fields_for(const std::string& text_field) {
@@ -131,13 +155,22 @@ Tokens encode_example(const Json& row, const std::string& origin, const Tokenize
   return unless_all_masked(from_any_form(row, origin, tokenizer, vocab_size));
 }
 
-Tokens example_from(const hf::Chat& chat) {
-  Tokens tokens = chat.tokens;
-  for (TokenId& token : tokens) token |= stream::kNoLoss;
-  for (const Range answer : chat.answers)
-    std::ranges::copy_n(chat.tokens.begin() + answer.begin, answer.size(),
-                        tokens.begin() + answer.begin);
-  return unless_all_masked(std::move(tokens));
+std::vector<Tokens> encode_chats(std::span<const hf::ChatRow> rows, hf::ChatTemplate& chat,
+                                 const Tokenizer& tokenizer) {
+  std::vector<Tokens> examples;
+  std::vector<size_t> places;
+  std::vector<hf::ChatRow> others;
+  for (const auto& [row, stretches] : std::views::zip(rows, chat.lay_out(rows))) {
+    const std::optional<hf::Chat> encoded = encode_stretches(stretches, tokenizer);
+    if (!encoded) {
+      places.push_back(examples.size());
+      others.push_back(row);
+    }
+    examples.push_back(encoded ? example_from(*encoded) : Tokens());
+  }
+  for (const auto& [place, encoded] : std::views::zip(places, chat.encode(others)))
+    examples[place] = example_from(encoded);
+  return examples;
 }
 
 }  // namespace endprompt

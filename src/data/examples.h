@@ -22,6 +22,7 @@ bool suits_template(const Json& row);
 /// These give `stream::kNoLoss` to all but the responses, and no tokens if there is no response.
 Tokens encode_example(const Json& row, const std::string& origin, const Tokenizer& tokenizer,
                       int64_t vocab_size);
-Tokens example_from(const hf::Chat& chat);
+std::vector<Tokens> encode_chats(std::span<const hf::ChatRow> rows, hf::ChatTemplate& chat,
+                                 const Tokenizer& tokenizer);
 
 }  // namespace endprompt

@@ -59,14 +59,15 @@ std::optional<TokenId> find_end_of_text(const std::string& wanted, std::optional
   return !eos || ends.empty() || std::ranges::contains(ends, *eos) ? eos : ends.front();
 }
 
-Tokens encode_with(const Backend& backend, std::string_view text, Place place, Specials specials) {
+Tokens encode_with(const Backend& backend, std::string_view text, bool continues,
+                   Specials specials) {
   // Checked once here, because every later stage reads the text without checking.
   if (const size_t valid = valid_prefix(text); valid < text.size()) {
     throw InputError("text is not valid UTF-8 at byte {}", valid);
   }
   Tokens tokens;
   tokens.reserve(text.size() / 3);
-  backend.encode(text, place, specials, tokens);
+  backend.encode(text, continues ? Place::kResumed : Place::kStart, specials, tokens);
   return tokens;
 }
 
@@ -119,12 +120,11 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Tokens Tokenizer::encode(std::string_view text, bool continues) const {
-  const Place place = continues ? Place::kResumed : Place::kStart;
-  return encode_with(*impl_->backend, text, place, Specials::kText);
+  return encode_with(*impl_->backend, text, continues, Specials::kText);
 }
 
-Tokens Tokenizer::encode_prompt(std::string_view text) const {
-  return encode_with(*impl_->backend, text, Place::kStart, Specials::kTokens);
+Tokens Tokenizer::encode_prompt(std::string_view text, bool continues) const {
+  return encode_with(*impl_->backend, text, continues, Specials::kTokens);
 }
 
 size_t Tokenizer::last_cut(std::string_view text) const {

@@ -22,6 +22,9 @@ struct Chat {
   std::vector<Range> answers;  ///< The assistant's turns, each with its end token.
 };
 
+/// A chat's text, cut so that every second stretch is an answer.
+using Stretches = std::vector<std::string>;
+
 /// A model's chat template, which transformers renders. The spelling of a special token is text in
 /// every turn but the assistant's.
 class ChatTemplate {
@@ -32,6 +35,9 @@ class ChatTemplate {
   const std::string& date() const { return date_; }
 
   std::vector<Chat> encode(std::span<const ChatRow> rows) { return render(rows, /*prompt=*/false); }
+  /// For a faster tokenizer than transformers'. A row whose text does not tell its tokens, because
+  /// a user spells a special one, has no stretches.
+  std::vector<Stretches> lay_out(std::span<const ChatRow> rows);
   /// The conversation, and then the start of the assistant's next turn.
   std::vector<int32_t> prompt(const ChatRow& row) {
     return render({&row, 1}, /*prompt=*/true).front().tokens;
@@ -40,6 +46,8 @@ class ChatTemplate {
   std::vector<int32_t> ask(const std::string& question, const std::string& origin);
 
  private:
+  /// One result for each row.
+  Json call(const char* function, std::span<const ChatRow> rows, Json arguments);
   std::vector<Chat> render(std::span<const ChatRow> rows, bool prompt);
 
   std::filesystem::path folder_;

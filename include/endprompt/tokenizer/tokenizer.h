@@ -34,7 +34,7 @@ class Tokenizer {
   Tokens encode(std::string_view text, bool continues = false) const;
 
   /// As `encode`, but the spelling of a special token stands for that token.
-  Tokens encode_prompt(std::string_view text) const;
+  Tokens encode_prompt(std::string_view text, bool continues = false) const;
 
   /// The last place at which a document that begins with `text` can be split without changing its
   /// tokens, or 0 if there is none. Long documents are streamed and shared among cores this way.

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sysconfig
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
@@ -27,7 +28,8 @@ def _chats(text: str) -> Iterator[object]:
     turns = [("user", 0, 200), ("assistant", 200, 800)]
     turns += [(role, begin + 800, end + 800) for role, begin, end in turns]
     for at in range(0, len(text) - 1600, 1600):
-        yield {"messages": [{"role": r, "content": text[at + a : at + b]} for r, a, b in turns]}
+        said = [{"role": role, "content": text[at + a : at + b].strip()} for role, a, b in turns]
+        yield {"messages": said}
 
 
 def _rows(bench: Bench, megabytes: int, rows_of: Callable[[str], Iterator[object]]) -> Path:
@@ -73,8 +75,17 @@ def chats(bench: Bench, megabytes: int) -> Contest:
     (bench.model / "chat_template.jinja").write_text(CHAT_TEMPLATE)
     rows = _rows(bench, megabytes, _chats)
     theirs = partial(run_peer, "prepare", model=bench.model, rows=rows)
+
+    def with_imports() -> Figures:
+        start = time.perf_counter()
+        figures: Figures = theirs(forks=True)
+        return figures | {"seconds": time.perf_counter() - start}
+
     return {
-        "endprompt": partial(_cached, bench, rows, "context.method=sft", "context.target_length=1x"),
+        "endprompt": partial(
+            _cached, bench, rows, "context.method=sft", "context.target_length=1x"
+        ),
         "datasets.map": partial(theirs, forks=False),
         "datasets.map, on every core": partial(theirs, forks=True),
+        "the same, with its imports": with_imports,
     }

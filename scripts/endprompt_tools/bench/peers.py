@@ -170,7 +170,8 @@ def prepare(model: str, rows: str, forks: bool) -> Figures:
     def tokens(batch: Any) -> Any:
         if "messages" in batch:
             return {"ids": tokenizer.apply_chat_template(batch["messages"], return_dict=False)}
-        return {"ids": tokenizer(batch["text"], return_attention_mask=False).input_ids}
+        texts = [text or "" for text in batch["text"]]  # An empty cell of CSV is None.
+        return {"ids": tokenizer(texts, return_attention_mask=False).input_ids}
 
     builder = Path(rows).suffix.strip(".").replace("jsonl", "json")
     with tempfile.TemporaryDirectory() as cache:

@@ -18,11 +18,11 @@ class Csv : public Table {
   Csv(const CorpusFile& file, std::span<const std::string> fields, std::unique_ptr<ByteStream> text)
       : Table("CSV", file.deal), text_(std::move(text)) {
     read_more();
-options_.delimiter = delimiter_of(unparsed_, file.format == DataFormat::kTsv ? '\t' : ',');
-options_.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
-  const bool blank = row.text.find_first_not_of(" \t") == std::string_view::npos;
-  return blank ? arrow::csv::InvalidRowResult::Skip : arrow::csv::InvalidRowResult::Error;
-};
+    options_.delimiter = delimiter_of(unparsed_, file.format == DataFormat::kTsv ? '\t' : ',');
+    options_.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
+      const bool blank = row.text.find_first_not_of(" \t") == std::string_view::npos;
+      return blank ? arrow::csv::InvalidRowResult::Skip : arrow::csv::InvalidRowResult::Error;
+    };
     options_.newlines_in_values = true;
     if (!parse_block()) return;
     for (const auto& column : cells_) names_.push_back(column.front());
@@ -60,7 +60,6 @@ options_.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
     cells_.clear();
     row_ = 0;
     while (true) {
-      
       const int32_t width = names_.empty() ? -1 : static_cast<int32_t>(names_.size());
       arrow::csv::BlockParser parser(options_, width, /*first_row=*/-1, /*max_num_rows=*/INT32_MAX);
       uint32_t parsed = 0;
@@ -74,11 +73,14 @@ options_.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
             }));
       }
       unparsed_.erase(0, parsed);
-if (!cells_.empty()) return true;
-if (ended_) {
- if (unparsed_.find_first_not_of('\n') == std::string::npos) return false;
- throw std::runtime_error("a quote is never closed: the file is cut off, or not CSV"); }
-read_more(); } }
+      if (!cells_.empty()) return true;
+      if (ended_) {
+        if (unparsed_.find_first_not_of('\n') == std::string::npos) return false;
+        throw std::runtime_error("a quote is never closed: the file is cut off, or not CSV");
+      }
+      read_more();
+    }
+  }
 
   std::unique_ptr<ByteStream> text_;
   arrow::csv::ParseOptions options_;

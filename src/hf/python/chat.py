@@ -4,8 +4,10 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
 from datetime import datetime
 from functools import cache, cached_property
+from itertools import chain, pairwise
 from typing import Any
 
 # Without torch, transformers loads in a fraction of the time.
@@ -202,15 +204,34 @@ def token_span(encoding: Any, begin: int, end: int) -> Span:
     return (0, 0) if first is None or last is None else (first, last + 1)
 
 
-def encode(folder: str, date: str, rows: list[str], prompt: bool) -> list[Row]:
-    """Each row's tokens and the spans of its answers, or why it is refused."""
-    template = template_of(folder, date)
-    laid_out = []
+def for_each(rows: list[str], work: Callable[[Row], Any]) -> list[Any]:
+    """The results end at the first row that is refused, with the reason."""
+    results = []
     for row in rows:
         try:
-            laid_out.append(template.lay_out(json.loads(row.lstrip("\ufeff")), prompt))
+            results.append(work(json.loads(row.lstrip("\ufeff"))))
         except Exception as error:  # A template may raise anything.
-            return [{}] * len(laid_out) + [{"refused": str(error).partition("\n")[0]}]
+            return [{}] * len(results) + [{"refused": str(error).partition("\n")[0]}]
+    return results
+
+
+def stretches(folder: str, date: str, rows: list[str]) -> list[Any]:
+    template = template_of(folder, date)
+
+    def cut(row: Row) -> list[str]:
+        text, spans = template.lay_out(row, prompt=False)
+        cuts = [0, *chain(*spans), len(text)]
+        return [] if BREAK in text else [text[begin:end] for begin, end in pairwise(cuts)]
+
+    return for_each(rows, cut)
+
+
+def encode(folder: str, date: str, rows: list[str], prompt: bool) -> list[Row]:
+    """Each row's tokens and the spans of its answers."""
+    template = template_of(folder, date)
+    laid_out = for_each(rows, lambda row: template.lay_out(row, prompt))
+    if "refused" in laid_out[-1]:
+        return laid_out
     texts = [text for text, _ in laid_out]
     encodings = template.backend.encode_batch(texts, add_special_tokens=False)
     results = []
