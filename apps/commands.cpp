@@ -90,7 +90,7 @@ struct ConfigOptions {
                                                                 {"data.files", data},
                                                                 {"context.target_length", target},
                                                                 {"output", output}}) {
-      if (!value.empty() && value != "") all.push_back(key + '=' + value.dump());
+      if (!value.empty() && value != Json("")) all.push_back(key + '=' + value.dump());
     }
     all.append_range(overrides);
     if (file.empty() && all.empty())

@@ -73,9 +73,13 @@ std::optional<eval::BeforeAndAfter> measured_in_training(const Checkpoint& check
   });
 }
 
-/// An export needs no base, so the card goes without if that has gone.
+/// An export needs no base, so the card goes without if that has gone or changed.
 std::optional<eval::BeforeAndAfter> measured_now(const fs::path& exported, int64_t window,
-                                                 const Config& config) try {
+                                                 const RunRecord& run) try {
+  const Config& config = run.config;
+  const StoredModel base(config.model);
+  if (WeightSample(base.architecture(), *base.weights()).fingerprint() != run.model_fingerprint)
+    throw InputError("{} is no longer the model that the run began with", config.model);
   spdlog::info("the run has no evaluation of this step, so it is measured for the card");
   EvalOptions options;
   options.baseline = config.model;
@@ -137,8 +141,9 @@ void export_run(const std::string& run_or_checkpoint, const fs::path& destinatio
   spdlog::info("exported step {} to {}", step, destination.string());
 
   if (!repository.empty()) {
-    if (!card.measured) card.measured = measured_now(destination, model.window, run.config);
-    write_file(destination / "README.md", card.text(repository));
+    if (!card.measured) card.measured = measured_now(destination, model.window, run);
+    card.repository = repository;
+    write_file(destination / "README.md", card.text(destination));
     hf::upload_folder(repository, destination);
     spdlog::info("uploaded it to {}, which is private", repository);
   }

@@ -48,7 +48,7 @@ std::string ModelCard::text(const fs::path& destination) const {
       measured ? "## Measured\n\nBy `endprompt eval`, on the base and on this model.\n\n" +
                      measured->to_markdown() + '\n'
                : "",
-      recipe, serve_command(last_name(destination), window));
+      recipe, serve_command(repository.empty() ? last_name(destination) : repository, window));
 }
 
 std::string shell_word(const std::string& word) {

@@ -18,6 +18,7 @@ struct ModelCard {
   std::string summary;
   std::vector<std::pair<std::string, Json>> settings;
   std::optional<eval::BeforeAndAfter> measured;
+  std::string repository;  ///< On the hub, if it is pushed.
 
   std::string text(const fs::path& destination) const;
 };

@@ -21,7 +21,7 @@ struct Type {
   std::string expected;  ///< Completes "expected ..." in an error.
   std::function<std::optional<T>(const Json&)> read;
   std::function<Json(const T&)> write = [](const T& value) { return Json(value); };
-  std::vector<std::string> names = {};  ///< Of a choice, for suggesting one.
+  std::vector<std::string> names;  ///< Of a choice, for suggesting one.
 };
 
 Type<std::string> text();

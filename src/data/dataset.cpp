@@ -30,16 +30,21 @@ struct Group {
   bool replay;
 };
 
-/// It goes by one row. That is from the smallest file, which may have to be fetched.
+/// It goes by a row of the smallest file, which may have to be fetched, and of the largest at hand.
 bool holds_chats(const std::string& entry, const CorpusSpec& spec) {
-  std::vector<CorpusFile> files = find_corpus_files({&entry, 1}, spec).files;
-  const CorpusFile file = std::ranges::min(
-      files, {}, [](const CorpusFile& each) { return each.bytes > 0 ? each.bytes : INT64_MAX; });
-  if (file.hub) file.hub->fetch(file.path);
-  const Json row = first_row(file, spec.text_field);
-  if (!row.is_object()) return false;
-  return has_turns(row) ||
-         (is_example(row) && !row.contains(spec.text_field) && !row.contains("input_ids"));
+  const auto begins_with_a_chat = [&](const CorpusFile& file) {
+    if (file.hub) file.hub->fetch(file.path);
+    const Json row = first_row(file, spec.text_field);
+    if (!row.is_object()) return false;
+    return has_turns(row) ||
+           (is_example(row) && !row.contains(spec.text_field) && !row.contains("input_ids"));
+  };
+  const std::vector<CorpusFile> files = find_corpus_files({&entry, 1}, spec).files;
+  const CorpusFile largest = std::ranges::max(files, {}, &CorpusFile::bytes);
+  return begins_with_a_chat(std::ranges::min(
+             files, {},
+             [](const CorpusFile& each) { return each.bytes > 0 ? each.bytes : INT64_MAX; })) &&
+         (largest.hub || begins_with_a_chat(largest));
 }
 
 std::vector<Group> groups_of(const DatasetSpec& spec) {

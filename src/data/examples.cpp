@@ -20,7 +20,7 @@ constexpr std::array kExtras{"system", "system_prompt", "history", "context", "t
                              "image",  "images",        "audios",  "videos"};
 
 bool is_filled(const Json& row, const char* field) {
-  return has_field(row, field) && !row[field].empty() && row[field] != "";
+  return has_field(row, field) && !row[field].empty() && row[field] != Json("");
 }
 
 int64_t count_filled(const Json& row, const auto& fields) {

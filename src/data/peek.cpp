@@ -15,7 +15,7 @@ constexpr const char* kJsonSpace = " \t\n";
 struct Start {
   std::string text;
   Json row;               // The first value, or the first element of an array.
-  bool row_like = false;  // It fills one line, or is followed as an element is.
+  bool row_like = false;  // It fills one line, has our fields, or is followed as an element is.
 };
 
 Start start_of(const CorpusFile& file, const std::string& text_field) try {
@@ -37,7 +37,8 @@ Start start_of(const CorpusFile& file, const std::string& text_field) try {
       start.row = std::move(*row);
       start.row_like =
           array ? (after == ',' || after == ']') && (start.row.is_object() || start.row.is_string())
-                : after == '\n' && !value.substr(0, value.size() - rest.size()).contains('\n');
+                : after == '\n' && (start.row.contains(text_field) || is_example(start.row) ||
+                                    !value.substr(0, value.size() - rest.size()).contains('\n'));
       break;
     }
     if (text.size() > (value.contains('\n') ? kLongestSettings : kLongestLine)) break;
@@ -55,7 +56,7 @@ DataFormat detect_format(const CorpusFile& file, const std::string& text_field) 
   if (start.row_like) return DataFormat::kJson;
   const std::string_view header = std::string_view(start.text).substr(0, start.text.find('\n'));
   for (const auto& [delimiter, format] :
-       {std::pair('\t', DataFormat::kTsv), {',', DataFormat::kCsv}}) {
+       {std::pair('\t', DataFormat::kTsv), {',', DataFormat::kCsv}, {';', DataFormat::kCsv}}) {
     const auto names_the_text = [&](const auto& cell) {
       return std::string_view(cell) == text_field ||
              std::string_view(cell) == '"' + text_field + '"';

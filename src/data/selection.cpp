@@ -67,6 +67,8 @@ class OwnOutput {
   std::map<fs::path, Contents> folders_;
 };
 
+bool is_prose(const std::string& kind) { return is_among(kind, {"", ".md", ".rst", ".text"}); }
+
 bool is_media(const CorpusFile& file) {
   return is_among(kind_of(file),
                   {".gif", ".ico", ".jpeg", ".jpg", ".png", ".pyc", ".svg", ".webp"});
@@ -137,9 +139,15 @@ Files data_among(Files files, const Matches& matches, const Config::Reading& rea
   int64_t rows = 0;
   int64_t text = 0;
   int64_t rest = 0;
-  for (const auto& [name, kind] : kinds)
+  int64_t prose = 0;
+  for (const auto& [name, kind] : kinds) {
     (kind.rows ? rows : name == ".txt" ? text : rest) += kind.bytes;
-  if (kinds.empty() || kRare * (rows + text) < rest) return files;
+    if (!kind.rows && is_prose(name)) prose += kind.bytes;
+  }
+  if (kinds.empty() || kRare * (rows + text) < rest) {
+    const Matches tree{matches.root, matches.pattern, files};
+    return is_mostly_a_training_split(tree) ? in_split(tree, reading.select) : files;
+  }
 
   std::erase_if(files, [&](const CorpusFile& file) {
     if (is_notice(file)) return true;
@@ -151,13 +159,13 @@ Files data_among(Files files, const Matches& matches, const Config::Reading& rea
       const bool minor = file.bytes < std::max<int64_t>(1 << 16, (rows + text) / kRare);
       return stands_apart && minor && describes_the_data(file, reading.text_field);
     }
-    return name != ".txt" && (rows > 0 || !is_among(name, {"", ".md", ".rst", ".text"}));
+    return name != ".txt" && (rows > prose || !is_prose(name));
   });
   // If no file has the field, the reader's refusal says most.
   if (files.empty())
     std::ranges::copy_if(candidates, std::back_inserter(files),
                          [](const CorpusFile& file) { return file.format.has_value(); });
-  return in_split(std::move(files), matches, reading.select);
+  return in_split({matches.root, matches.pattern, std::move(files)}, reading.select);
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <regex>
+#include <set>
 
+#include "data/dataset_card.h"
 #include "endprompt/base/error.h"
 #include "endprompt/base/file.h"
 
@@ -13,13 +15,19 @@ enum class Split : uint8_t { kUnnamed, kTraining, kHeldOut };
 
 constexpr std::string_view kHeldOutWords = "validation|valid|dev|val|test|testing|eval|evaluation";
 
+struct Naming {
+  Split split = Split::kUnnamed;
+  std::string prefix;  ///< The path up to that word, which a data set's splits have in common.
+};
+
 /// By the first such word in it.
-Split split_named_in(const fs::path& path) {
+Naming naming_of(const fs::path& path) {
   static const std::regex word(
-      std::format("(?:^|[-._ 0-9/*])(?:(train|training)|{})(?:$|[-._ 0-9/*])", kHeldOutWords));
+      std::format("(?:^|[-._ 0-9/*])((train|training)|{})(?:$|[-._ 0-9/*])", kHeldOutWords));
   std::smatch found;
-  if (!std::regex_search(path.native(), found, word)) return Split::kUnnamed;
-  return found[1].matched ? Split::kTraining : Split::kHeldOut;
+  if (!std::regex_search(path.native(), found, word)) return {};
+  return {found[2].matched ? Split::kTraining : Split::kHeldOut,
+          {path.native().begin(), found[1].first}};
 }
 
 bool lies_in_a_held_out_folder(const fs::path& path) {
@@ -36,21 +44,33 @@ bool is_laid_out_as_a_split(const fs::path& file) {
 
 }  // namespace
 
-std::vector<CorpusFile> in_split(std::vector<CorpusFile> files, const Matches& matches,
-                                 Selection wanted) {
+bool is_mostly_a_training_split(const Matches& matches) {
+  int64_t lead = 0;
+  for (const CorpusFile& file : matches.files) {
+    const Split split = naming_of(file.path.lexically_relative(matches.root)).split;
+    lead += split == Split::kTraining ? file.bytes : split == Split::kUnnamed ? -file.bytes : 0;
+  }
+  return lead > 0;
+}
+
+std::vector<CorpusFile> in_split(Matches matches, Selection wanted) {
+  if (auto declared = in_declared_split(matches, wanted)) return std::move(*declared);
+  std::vector<CorpusFile> files = std::move(matches.files);
   const auto below_root = [&](const fs::path& path) {
     return path.lexically_relative(matches.root);
   };
-  const bool has_training = std::ranges::any_of(files, [&](const CorpusFile& file) {
-    return split_named_in(below_root(file.path)) == Split::kTraining;
-  });
+  std::set<std::string> training;
+  for (const CorpusFile& file : files) {
+    if (const auto [split, prefix] = naming_of(below_root(file.path)); split == Split::kTraining)
+      training.insert(prefix);
+  }
   const auto held_out = [&](const CorpusFile& file) {
     const fs::path path = below_root(file.path);
-    const Split split = split_named_in(path);
-    if (split == Split::kUnnamed) return has_training && is_laid_out_as_a_split(file.path);
+    const auto [split, prefix] = naming_of(path);
+    if (split == Split::kUnnamed) return !training.empty() && is_laid_out_as_a_split(file.path);
     // A book may be called "the final test.txt".
     return split == Split::kHeldOut &&
-           (has_training || file.format || lies_in_a_held_out_folder(path));
+           (training.contains(prefix) || file.format || lies_in_a_held_out_folder(path));
   };
 
   const int64_t held = std::ranges::count_if(files, held_out);
@@ -59,7 +79,7 @@ std::vector<CorpusFile> in_split(std::vector<CorpusFile> files, const Matches& m
       return held_out(file) != (wanted == Selection::kHeldOut);
     });
   } else if (held > 0 && wanted == Selection::kTraining &&
-             split_named_in(matches.root.filename() / below_root(matches.pattern)) !=
+             naming_of(matches.root.filename() / below_root(matches.pattern)).split !=
                  Split::kHeldOut) {
     throw InputError(
         "data.files: \"{}\" has no training split, only files such as {}; to train on those, name "

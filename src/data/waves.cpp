@@ -58,7 +58,8 @@ Itinerary by_slices(const std::vector<CorpusFile>& files, int64_t total, int64_t
     for (int64_t hand = 0; hand < hands; ++hand) {
       const int64_t middle = start + Range{0, file.bytes}.piece(2 * hand + 1, 2 * hands).begin;
       const uint64_t turn = turn_of(std::min(middle / slice_bytes, slices - 1), slices, seed);
-      std::vector<CorpusFile>& round = rounds[std::max<int64_t>(first, std::bit_ceil(turn + 1))];
+      std::vector<CorpusFile>& round =
+          rounds[std::max<int64_t>(first, static_cast<int64_t>(std::bit_ceil(turn + 1)))];
       if (round.empty() || round.back().path != file.path)
         round.emplace_back(file).deal = {
             hands, {}, std::min(slice_bytes / kHandsPerSlice, kLongestStretch)};

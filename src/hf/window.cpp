@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "endprompt/base/file.h"
 #include "hf/families.h"
 #include "hf/fields.h"
 
@@ -10,9 +11,10 @@ namespace endprompt::hf {
 namespace {
 
 /// Scaling is often added to a config whose max_position_embeddings is left as it was.
-int64_t scaled_window(const Fields& fields, const Rope& rope, int64_t stated) {
+int64_t scaled_window(const Fields& fields, const Rope& rope, int64_t stated,
+                      const fs::path& file) {
   if (rope.scaling == Rope::Scaling::kYarn && !fields.get(kWindowIsExactKey, false))
-    return std::max<int64_t>(stated, std::llround(rope.factor * double(rope.original_window)));
+    return std::llround(rope.factor * double(rope.original_window));
   if (rope.scaling != Rope::Scaling::kLinear) return stated;
   // Linear scaling has no original window, so only another field can tell which one is stated.
   for (const char* key : {"max_sequence_length", "max_seq_len", "model_max_length", "seq_length"}) {
@@ -20,7 +22,12 @@ int64_t scaled_window(const Fields& fields, const Rope& rope, int64_t stated) {
     if (length > double(stated) && length <= rope.factor * double(stated))
       return std::llround(length);
   }
-  return stated;
+  // A tokenizer's limit is often arbitrary, so it counts only if it is the scaled window exactly.
+  const fs::path settings = file.parent_path() / "tokenizer_config.json";
+  const int64_t scaled = std::llround(rope.factor * double(stated));
+  const Json tokenizer = fs::exists(settings) ? read_json(settings) : Json();
+  return tokenizer.contains("model_max_length") && tokenizer["model_max_length"] == scaled ? scaled
+                                                                                           : stated;
 }
 
 std::vector<int64_t> sliding_windows_of(const Json& config, const Fields& fields) {
@@ -54,7 +61,8 @@ Positions read_positions(const Json& config, const std::string& origin) {
   const int64_t stated =
       family != nullptr ? fields.get(key, family->window) : fields.require<int64_t>(key);
   const Rope rope = read_rope(config, stated, origin);
-  return {scaled_window(fields, rope, stated), rope, stated, sliding_windows_of(config, fields)};
+  return {scaled_window(fields, rope, stated, origin), rope, stated,
+          sliding_windows_of(config, fields)};
 }
 
 }  // namespace endprompt::hf

@@ -76,7 +76,8 @@ constexpr int kHeads = 2;
 /// Cuts the queries at `bounds` along a dimension, and keys and values in proportion, and
 /// joins what `attend(index, part)` makes of each part.
 template <typename Attend>
-Attended in_parts(const Qkv& inputs, int dim, const std::vector<int64_t>& bounds, Attend attend) {
+Attended in_parts(const Qkv& inputs, int dim, const std::vector<int64_t>& bounds,
+                  const Attend& attend) {
   const auto part = [=](const Tensor& x, size_t index) {
     return x.slice(dim, bounds[index] * x.size(dim) / bounds.back(),
                    bounds[index + 1] * x.size(dim) / bounds.back());

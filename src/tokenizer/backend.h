@@ -38,7 +38,7 @@ struct BackendOptions {
   /// Whether text that follows a special token gets a leading space.
   bool legacy = false;
   Prefix prefix = Prefix::kAlways;
-  std::vector<AddedToken> added_tokens = {};
+  std::vector<AddedToken> added_tokens;
 };
 
 // These take a file's contents. Their errors leave naming the file to the caller.

@@ -19,9 +19,7 @@ Json read_json_if_present(const fs::path& path) {
 }
 
 /// A token is written as its spelling, or as an object that has it.
-const Json& spelling_of(const Json& token) {
-  return token.is_object() ? member(token, "content") : token;
-}
+Json spelling_of(const Json& token) { return token.is_object() ? member(token, "content") : token; }
 
 TokenId id_of(const Json& id, const fs::path& file, std::string_view key) {
   if (!id.is_number_unsigned() || id.get<uint64_t>() > std::numeric_limits<TokenId>::max())

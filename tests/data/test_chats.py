@@ -191,3 +191,19 @@ def test_a_run_on_chats_resumes(replay):
     replay.train("--nproc", 1)
     calm.train()
     assert_identical(replay, calm)
+
+
+def test_a_turn_that_the_template_passes_over_is_refused(examples, run, tmp_path):
+    save_chat_model(tmp_path / "m", "mistral")
+    row = {"messages": [{"role": "developer", "content": "Be brief."}, *turns("Hi", "Hi")]}
+    path = write_lines(tmp_path / "a.jsonl", [row])
+    result = run.train(status=2, model=tmp_path / "m", data__files=path)
+    assert_refused(result, "a.jsonl:1", "no place for developer")
+
+
+def test_chats_among_books_are_named(run, chat_model, tmp_path):
+    (tmp_path / "mixed").mkdir()
+    (tmp_path / "mixed/book.txt").write_text(PROSE[:9000])
+    write_lines(tmp_path / "mixed/chats.jsonl", CHATS[:1])
+    result = run.train(status=2, model=chat_model, data__files=tmp_path / "mixed")
+    assert_refused(result, "chats.jsonl:1", "to themselves")

@@ -68,6 +68,7 @@ FORMS = {
     "part-00000.gz": gzip.compress(LINES),
     "array.data": ARRAY,
     "table.txt": delimited(),
+    "semicolons.txt": delimited(delimiter=";"),
     "a.jsonl.gz": gzip.compress(LINES),
     "members.JSON.GZ": in_members(gzip.compress, b"\xef\xbb\xbf" + LINES.replace(b"\n", b"\r\n")),
     "a.jsonl.zst": zstandard.compress(LINES),
@@ -157,6 +158,10 @@ def test_other_damage(refusal):
     )
     assert refusal("real.parquet", parquet(pa.table({"text": [None, 1.5]})), "should be text") == 2
     refusal("a.tar.gz", packed, ".tar")
+
+
+def test_indented_rows_are_never_text(refusal):
+    refusal("rows.txt", "\n".join(json.dumps(row, indent=2) for row in ROWS).encode(), "JSON")
 
 
 def test_a_broken_table(refusal):

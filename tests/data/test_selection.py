@@ -78,6 +78,48 @@ def test_text_is_kept_beside_rows_and_a_source_tree_is_kept_whole(folder, epoch)
         assert epoch(root / part) == epoch(root / part, data__select="all")
 
 
+@pytest.mark.parametrize("name", ["wiki.{}.raw", "{}/notes.md", "{}.txt"])
+def test_plain_text_has_splits_too(name, folder, epoch):
+    root = folder({name.format(x): PROSE[: 900 * len(x)] for x in ("train", "valid", "test")})
+    assert epoch(root) == epoch(root / name.format("train"))
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"metadata.json": '{"title": "x"}'},
+        {"extra.jsonl": OTHER},
+        {"the_great_train_robbery.txt": PROSE[:900], "the_acid_test.txt": PROSE[900:1800]},
+    ],
+)
+def test_documents_are_kept_whatever_lies_beside_them(others, folder, epoch):
+    root = folder({"a.md": PROSE[2000:9000], "notes.txt": PROSE[9000:11000]} | others)
+    named = sorted(str(path) for path in root.iterdir() if path.name != "metadata.json")
+    assert epoch(root) == epoch(root, data__files=json.dumps(named))
+
+
+CARD = """---
+configs:
+- config_name: one
+  data_files:
+  - {split: train, path: "**/main.jsonl"}
+  - {split: test, path: [holdout.jsonl]}
+- config_name: two
+  data_files: two/*
+---
+"""
+
+
+def test_a_card_says_which_files_are_which(folder, epoch, only_the_data, run):
+    root = folder({"README.md": CARD, "main.jsonl": DATA, "holdout.jsonl": OTHER})
+    assert epoch(root) == only_the_data
+    folder({"two/other.jsonl": OTHER * 2})
+    assert_refused(run.train(status=2, data__files=root), "one and two")
+    folder({"README.md": CARD.replace("name: one", "name: one\n  default: true")})
+    assert datasets.load_dataset(str(root), cache_dir=root.parent)["train"].to_list() == ROWS
+    assert epoch(root) == only_the_data
+
+
 def test_a_folder_from_save_to_disk(tmp_path, epoch, only_the_data):
     rows, others = datasets.Dataset.from_list(ROWS), datasets.Dataset.from_list(ROWS[:3])
     rows.save_to_disk(tmp_path / "one", num_shards=3)

@@ -67,6 +67,7 @@ weights() { cat "$work/$1/checkpoints/$(printf step-%08d "$steps")"/weights-* | 
 say "a job that is cancelled saves, and is not requeued"
 job=$(submit cancelled 1e6)
 await 60 test -s "$work/cancelled/metrics.jsonl"
+pgrep -f "^srun --cpus-per-task=2 .*$work/cancelled" >/dev/null
 scancel "$job"
 await 60 has "$job" JobState=CANCELLED
 grep "stopped by a signal" "$work/cancelled.log"

@@ -96,7 +96,7 @@ def test_a_signal_during_set_up_stops_the_job_at_once(ranks, run, endless, tmp_p
     run.samples()
     lock = next((tmp_path / "cache").iterdir()).with_suffix(".lock")
     with lock.open("w") as held:  # As if another job were tokenizing.
-        fcntl.flock(held, fcntl.LOCK_EX)
+        fcntl.lockf(held, fcntl.LOCK_EX)
         job = endless("--nproc", ranks)
         waiting = re.compile(f"-> .*:{lock.stat().st_ino} ")
         wait_until(lambda: waiting.search(Path("/proc/locks").read_text()))

@@ -84,7 +84,7 @@ def test_other_settings_or_weights_do_not_mix_into_a_run(ruler, command, request
 def test_a_folder_in_use_is_refused(ruler, command, tmp_path):
     os.mkdir(tmp_path / "out")
     with (tmp_path / "out/.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        fcntl.lockf(lock, fcntl.LOCK_EX)
         assert "in use by another run" in ruler(*command).err
 
 

@@ -210,3 +210,17 @@ def test_the_default_export_keeps_the_update(settings, dtype, run, tmp_path):
     rounded, exact = load_file(next(export.glob("*.safetensors"))), run.weights()
     lost = sum((rounded[name] - exact[name]).square().sum() for name in exact)
     assert lost <= 0.05 * sum((exact[name] - start[name]).square().sum() for name in exact)
+
+
+@pytest.mark.parametrize(
+    ("fields", "limit", "window"),
+    [
+        ({"max_position_embeddings": 4096, "rope_scaling": LINEAR}, 16384, 16384),
+        ({"max_position_embeddings": 4096, "rope_scaling": LINEAR}, 8192, 4096),
+        ({"max_position_embeddings": 131072, "rope_scaling": YARN | {"factor": 2.0}}, 1e30, 65536),
+    ],
+)
+def test_the_window_is_what_the_scaling_reaches(fields, limit, window, base):
+    edit_json(base / "config.json", **fields)
+    edit_json(base / "tokenizer_config.json", model_max_length=limit)
+    assert json.loads(run_endprompt("window", base).stdout)["window"] == window

@@ -54,6 +54,7 @@ def test_a_push_is_private_and_its_card_has_the_measurements(hub, run, tmp_path)
     assert hub.pushed == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     card = hub.pushed["README.md"].decode()
     assert "| facts found at 600 tokens" in card and "| before | after |" in card
+    assert "vllm serve me/it" in card
     assert TOKEN not in log + card
     assert not any(str(tmp_path.parent).encode() in data for data in hub.pushed.values())
 
@@ -61,3 +62,12 @@ def test_a_push_is_private_and_its_card_has_the_measurements(hub, run, tmp_path)
     hub.private, hub.pushed = False, {}
     assert_refused(run_endprompt(*push, tmp_path / "again", status=2), "is public")
     assert not hub.pushed and not (tmp_path / "again").exists()
+
+
+def test_a_card_is_not_measured_against_a_base_that_has_moved_on(hub, run, tmp_path):
+    run.train(train__steps=1)
+    child = run.beside("child", model=run.folder, context__rope="auto", context__factor="auto")
+    child.train()
+    run.train(train__steps=3)
+    log = run_endprompt("export", child.folder, "--push", "it", "--out", tmp_path / "out").stderr
+    assert "no longer the model" in log and b"| before |" not in hub.pushed["README.md"]

@@ -280,7 +280,7 @@ def test_flash_takes_over_from_a_faulty_cudnn(on_gpu, node):
 
 
 @pytest.mark.parametrize("second", ["0", "1"])
-def test_ranks_that_each_see_one_gpu(second, on_gpu):
+def test_ranks_that_each_see_one_gpu(second, on_gpu, node):
     job = os.environ | {
         "WORLD_SIZE": "2",
         "MASTER_ADDR": "127.0.0.1",
@@ -295,3 +295,5 @@ def test_ranks_that_each_see_one_gpu(second, on_gpu):
     log = "".join(rank.communicate()[1] for rank in ranks)
     assert [rank.returncode for rank in ranks] == [2 if second == "0" else 0] * 2, log
     assert ("ranks 0 and 1 are both on GPU-0000" if second == "0" else "--gpus-per-node") in log
+    if second == "1":
+        assert "without P2P" in details(node.events(), "nccl")

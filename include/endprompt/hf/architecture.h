@@ -28,7 +28,7 @@ struct Architecture {
   int64_t window = 0;
   Rope rope;
   int64_t stated_window = 0;
-  std::vector<int64_t> sliding_windows = {};
+  std::vector<int64_t> sliding_windows;
 
   /// How many tokens the model has learned to attend to at once.
   int64_t reach() const {

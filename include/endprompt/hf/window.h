@@ -16,7 +16,7 @@ struct Positions {
   Rope rope;
   int64_t stated_window = 0;  ///< max_position_embeddings, which scaling can leave out of date.
   /// How many tokens each block attends to, or 0 for all. It is empty if no block has a limit.
-  std::vector<int64_t> sliding_windows = {};
+  std::vector<int64_t> sliding_windows;
 };
 
 /// It takes any type of model, so that the benchmark drivers can ask too.

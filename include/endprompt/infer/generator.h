@@ -33,7 +33,7 @@ struct Client {
   /// Gets the completions, in the order of their requests.
   std::function<void(const Completion&)> emit;
   /// If set, it gets a sequence's tokens each time that they grow.
-  std::function<void(const Tokens&)> watch = {};
+  std::function<void(const Tokens&)> watch;
 };
 
 /// Decodes until there are no more requests. Each prompt is prefilled alone, so nothing is padded;

@@ -23,7 +23,8 @@ Span = tuple[int, int]
 
 ROLES = {"human": "user", "observation": "tool", "function_response": "tool"}
 ROLES |= dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "model", "function_call"), "assistant")
-# kExampleFields in src/data/examples.h lists these too, for the readers of tables.
+RARE_ROLES = ("tool", "ipython", "developer")
+# src/data/examples.cpp lists these too, for the readers of tables.
 TURNS = ("messages", "conversations", "conversation")
 QUESTIONS = ("instruction", "prompt", "question", "query", "input", "context")
 ANSWERS = ("output", "completion", "response", "answer")
@@ -49,7 +50,7 @@ def message_of(turn: Any) -> Row:
     message = {key: value for key, value in turn.items() if value is not None}  # As tables pad.
     role = message.pop("from", None) or message.get("role")
     content = text_of(message.pop("value", None) or message.get("content", ""))
-    if role not in {*ROLES, *ROLES.values(), "system", "developer", "ipython"}:
+    if role not in {*ROLES, *ROLES.values(), *RARE_ROLES, "system"}:
         raise ValueError(f"a turn has the role {role!r}")
     if role == "function_call":
         calls, content = json.loads(content), ""
@@ -181,6 +182,12 @@ class Template:
         if not messages or not (prompt or answers):
             return "", []
         text, spans = self.render(messages, row, prompt)
+        # Many templates pass over a role that they do not know.
+        for message in messages:
+            content = message["content"].strip()
+            forms = (content, json.dumps(content, ensure_ascii=False)[1:-1])
+            if message["role"] in RARE_ROLES and not any(form in text for form in forms):
+                raise ValueError(f"the model's chat template has no place for {message['role']}")
         if prompt:
             return text, []
         spans = self.find_answers(text, messages, row) if spans is None else spans

@@ -70,7 +70,7 @@ TEST_F(PlantedFault, ASkippedLastRowOfAnyKernel) {
 TEST_F(PlantedFault, RowsPastOneWaveOfBlocks) {
   before_launch = [](Kernel& kernel, Grid& grid) {
     if (std::holds_alternative<kernels::Swiglu<Bf16>>(kernel))
-      grid.rows = std::min<int64_t>(grid.rows, 132 * 8);
+      grid.rows = std::min<int64_t>(grid.rows, int64_t{132} * 8);
   };
   EXPECT_THAT(caught_on(kCheckShapes[0]), testing::IsEmpty());
   EXPECT_THAT(caught_on(kCheckShapes[2]), testing::ElementsAre("swiglu"));

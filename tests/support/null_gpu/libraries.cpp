@@ -72,6 +72,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t,
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* group, int ranks, ncclUniqueId, int rank,
                                     ncclConfig_t*) {
+  if (std::getenv("NCCL_P2P_DISABLE") != nullptr) log("nccl", "without P2P");
   *group = new ncclComm{ranks, rank};
   return ncclSuccess;
 }
