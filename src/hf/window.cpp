@@ -14,7 +14,7 @@ namespace {
 int64_t scaled_window(const Fields& fields, const Rope& rope, int64_t stated,
                       const fs::path& file) {
   if (rope.scaling == Rope::Scaling::kYarn && !fields.get(kWindowIsExactKey, false))
-    return std::llround(rope.factor * double(rope.original_window));
+    return std::max<int64_t>(stated, std::llround(rope.factor * double(rope.original_window)));
   if (rope.scaling != Rope::Scaling::kLinear) return stated;
   // Linear scaling has no original window, so only another field can tell which one is stated.
   for (const char* key : {"max_sequence_length", "max_seq_len", "model_max_length", "seq_length"}) {

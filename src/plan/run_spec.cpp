@@ -57,7 +57,11 @@ double automatic_factor(const hf::Architecture& base, int64_t window, RopeRule r
         "context.factor",
         target, window);
   }
-  const double ratio = double(target) / double(window);
+  double ratio = double(target) / double(window);
+  // A config can state a longer window than its YaRN reaches.
+  if (base.rope.scaling == hf::Rope::Scaling::kYarn)
+    ratio =
+        std::max(ratio, double(target) / (base.rope.factor * double(base.rope.original_window)));
   // The paper rounds up. Servers take a yarn model's window to be its factor times the original.
   const bool rounded =
       hf::rule_of(base.rope) == RopeRule::kNone &&

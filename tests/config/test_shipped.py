@@ -16,6 +16,7 @@ MODELS = {
         "vocab_size": 32768,
         "max_position_embeddings": 32768,
         "rope_theta": 1e6,
+        "sliding_window": None,
     },
     "sft": LLAMA3
     | {"max_position_embeddings": 65536, "rope_scaling": {"type": "linear", "factor": 8}},

@@ -95,7 +95,7 @@ def test_plain_text_has_splits_too(name, folder, epoch):
 def test_documents_are_kept_whatever_lies_beside_them(others, folder, epoch):
     root = folder({"a.md": PROSE[2000:9000], "notes.txt": PROSE[9000:11000]} | others)
     named = sorted(str(path) for path in root.iterdir() if path.name != "metadata.json")
-    assert epoch(root) == epoch(root, data__files=json.dumps(named))
+    assert epoch(root) == epoch(json.dumps(named))
 
 
 CARD = """---

@@ -94,7 +94,8 @@ def test_bad_input_is_reported_once(run, tmp_path):
 def test_a_signal_during_set_up_stops_the_job_at_once(ranks, run, endless, tmp_path):
     run.settings["data__cache_dir"] = tmp_path / "cache"
     run.samples()
-    lock = next((tmp_path / "cache").iterdir()).with_suffix(".lock")
+    cache = next((tmp_path / "cache").iterdir())
+    lock = cache.rename(cache.with_suffix(".lock"))
     with lock.open("w") as held:  # As if another job were tokenizing.
         fcntl.lockf(held, fcntl.LOCK_EX)
         job = endless("--nproc", ranks)

@@ -51,6 +51,12 @@ def assert_computes_as(model, folder, tmp_path):
         ({"max_position_embeddings": 32768, "rope_parameters": YARN}, "2x", 131072, "yarn x8"),
         ({"max_position_embeddings": 131072, "rope_scaling": YARN}, "256k", 131072, "yarn x8"),
         (
+            {"max_position_embeddings": 131072, "rope_scaling": YARN | {"factor": 2.0}},
+            "256k",
+            131072,
+            "yarn x8",
+        ),
+        (
             {"max_position_embeddings": 4096, "rope_scaling": LINEAR, "max_sequence_length": 16384},
             "32k",
             16384,
@@ -212,15 +218,8 @@ def test_the_default_export_keeps_the_update(settings, dtype, run, tmp_path):
     assert lost <= 0.05 * sum((exact[name] - start[name]).square().sum() for name in exact)
 
 
-@pytest.mark.parametrize(
-    ("fields", "limit", "window"),
-    [
-        ({"max_position_embeddings": 4096, "rope_scaling": LINEAR}, 16384, 16384),
-        ({"max_position_embeddings": 4096, "rope_scaling": LINEAR}, 8192, 4096),
-        ({"max_position_embeddings": 131072, "rope_scaling": YARN | {"factor": 2.0}}, 1e30, 65536),
-    ],
-)
-def test_the_window_is_what_the_scaling_reaches(fields, limit, window, base):
-    edit_json(base / "config.json", **fields)
+@pytest.mark.parametrize(("limit", "window"), [(16384, 16384), (8192, 4096), (1e30, 4096)])
+def test_a_tokenizers_limit_can_tell_a_linear_window(limit, window, base):
+    edit_json(base / "config.json", max_position_embeddings=4096, rope_scaling=LINEAR)
     edit_json(base / "tokenizer_config.json", model_max_length=limit)
     assert json.loads(run_endprompt("window", base).stdout)["window"] == window

@@ -66,7 +66,7 @@ def test_a_push_is_private_and_its_card_has_the_measurements(hub, run, tmp_path)
 
 def test_a_card_is_not_measured_against_a_base_that_has_moved_on(hub, run, tmp_path):
     run.train(train__steps=1)
-    child = run.beside("child", model=run.folder, context__rope="auto", context__factor="auto")
+    child = run.beside("child", model=run.folder, context__target_length="128k", context__factor=2)
     child.train()
     run.train(train__steps=3)
     log = run_endprompt("export", child.folder, "--push", "it", "--out", tmp_path / "out").stderr

@@ -21,8 +21,12 @@ TEMPLATES = {
     f"«{{{{ m.content | trim }}}}{_CALLS}<|eot_id|>»"
     "{% else %}{{ m.content | trim }}<|eot_id|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|head|>assistant<|/head|>{{ '\n\n' }}{% endif %}",
-    # The system's turn moves into the user's last one, so a prefix renders differently alone.
-    "mistral": "{% set last = messages | selectattr('role', '==', 'user') | list | last %}<s>"
+    # The system's turn moves into the user's last one, so a prefix renders differently alone. And
+    # the roles must take turns, calls aside.
+    "mistral": "{% for m in messages if m.role in ('user', 'assistant') and not m.tool_calls %}"
+    "{{ raise_exception('by turns') if (m.role == 'user') != (loop.index is odd) else '' }}"
+    "{% endfor %}"
+    "{% set last = messages | selectattr('role', '==', 'user') | list | last %}<s>"
     "{% for m in messages %}{% if m.role == 'user' %}[INST] {% if m is sameas last %}"
     "{{ tools | tojson if tools else '' }}"
     "{{ messages[0].content + '\n\n' if messages[0].role == 'system' else '' }}{% endif %}"

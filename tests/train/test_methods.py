@@ -162,7 +162,7 @@ def test_sft_refuses_what_it_would_misread(sft, tmp_path):
     for row, cause in (
         ({"input_ids": [3, 4, 5], "labels": [4, 5, -100]}, "not shifted"),
         ({"input_ids": [3, 4, 5]}, '"labels"'),
-        ({"messages": []}, "messages"),
+        ({"messages": [{"role": "user", "content": "Hi"}]}, "needs a chat template"),
     ):
         path = write_lines(tmp_path / "bad.jsonl", [row])
         assert_refused(run.train(status=2, data__files=path), f"{path}:1:", cause)

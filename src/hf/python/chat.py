@@ -5,15 +5,18 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, cached_property
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
+from operator import eq
 from typing import Any
 
 # Without torch, transformers loads in a fraction of the time.
 sys.modules["torch"] = None  # type: ignore[assignment]
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
 
+from jinja2 import TemplateError
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -149,14 +152,37 @@ class Template:
         )
         return text, spans[0] if marked else None
 
+    def without_answers(self, messages: list[Row], row: Row) -> str:
+        """The text with ANSWER in place of what the assistant says."""
+        blank = {"role": "assistant", "content": ANSWER}
+
+        def text_for(turns: list[Row]) -> str:
+            return self.render(turns, row, prompt=False)[0]
+
+        with suppress(TemplateError):
+            return text_for([blank if x["role"] == "assistant" else x for x in messages])
+        # Mistral's templates want the two roles by turns, and count no call as one. So a call is
+        # found as what goes when it is left out.
+        turns = [x if x["role"] != "assistant" or x.get("tool_calls") else blank for x in messages]
+        text = text_for(turns)
+        turns += [] if turns[-1] is blank else [blank]  # The last turn is treated differently.
+        whole = text_for(turns)
+        for index in reversed([i for i, x in enumerate(turns) if x.get("tool_calls")]):
+            rest = text_for(turns[:index] + turns[index + 1 :])
+            after = sum(takewhile(bool, map(eq, reversed(whole), reversed(rest))))
+            begin, end = len(rest) - after, len(whole) - after
+            if whole[:begin] != rest[:begin]:
+                raise ValueError("the assistant's calls cannot be told in the template's text")
+            closing = self.special.findall(whole, begin, end)[-1:]
+            text = text[:begin] + "".join([ANSWER, *closing]) + text[end:]
+        return text
+
     def find_answers(self, text: str, messages: list[Row], row: Row) -> list[Span]:
         """An answer is what lies between the stretches that stay when all answers are replaced.
 
         Rendering each prefix would not do: many templates treat the last turn differently.
         """
-        blank = {"role": "assistant", "content": ANSWER}
-        others = [blank if x["role"] == "assistant" else x for x in messages]
-        first, *between = self.render(others, row, prompt=False)[0].split(ANSWER)
+        first, *between = self.without_answers(messages, row).split(ANSWER)
         stretches = [first, *(self.end_of_turn.sub("", each, count=1) for each in between)]
         spans, end = [], 0
         for index, stretch in enumerate(stretches):
