@@ -91,10 +91,7 @@ endprompt_layer(commands USES endprompt_train)
 configure_file(cmake/version.h.in generated/endprompt/version.h)
 target_include_directories(endprompt_commands PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
-add_library(endprompt_cli OBJECT apps/main.cpp apps/commands.cpp)
-target_link_libraries(endprompt_cli PUBLIC endprompt_commands CLI11::CLI11)
-add_executable(endprompt)
-target_link_libraries(endprompt PRIVATE endprompt_cli)
+include(cmake/Programs.cmake)
 include(cmake/Install.cmake)
 
 if(ENDPROMPT_TESTS)

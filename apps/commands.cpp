@@ -6,17 +6,15 @@
 #include <memory>
 
 #include <CLI/CLI.hpp>
-#include <spdlog/spdlog.h>
 
 #include "endprompt/base/error.h"
 #include "endprompt/base/file.h"
+#include "endprompt/base/host.h"
 #include "endprompt/base/json.h"
-#include "endprompt/base/signals.h"
 #include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
-#include "endprompt/distributed/launcher.h"
 #include "endprompt/hf/export.h"
-#include "endprompt/train/trainer.h"
+#include "libtorch_commands.h"
 
 namespace endprompt::cli {
 namespace {
@@ -99,23 +97,7 @@ struct ConfigOptions {
   }
 };
 
-int run_training(const Config& config, std::optional<int> nproc,
-                 const std::vector<std::string>& arguments) {
-  const auto world = distributed::world_from_environment();
-  if (world && nproc && !world->own_launcher && *nproc != world->size) {
-    throw InputError("--nproc: torchrun or srun has already started {} ranks", world->size);
-  }
-  if (!world) {
-    const int ranks = nproc ? *nproc : default_ranks(config);
-    if (ranks > 1 || distributed::forced_backend()) return distributed::launch(ranks, arguments);
-  }
-  if (world && world->rank > 0) spdlog::set_level(spdlog::level::err);
-  exit_on_stop_signal();
-  return train(config, world.value_or(distributed::World{})) == Outcome::kStopped ? kResumable
-                                                                                  : kSuccess;
-}
-
-void add_train(CLI::App& app, const std::vector<std::string>& arguments, int& exit_code) {
+void add_train(CLI::App& app, const Arguments& arguments, int& exit_code) {
   struct Options : ConfigOptions, Hypothesis {
     bool dry = false;
   };
@@ -123,8 +105,11 @@ void add_train(CLI::App& app, const std::vector<std::string>& arguments, int& ex
       add<Options>(app, "train", "Extend a model, or resume doing so",
                    "--model HuggingFaceTB/SmolLM-135M --data books/ --target 4x --out runs/smollm",
                    [arguments, &exit_code](const Options& given) {
-                     if (given.dry) return dry_run(given.load(), given, std::cout);
-                     exit_code = run_training(given.load(), given.ranks, arguments);
+                     if (given.dry && (given.gpu_gibibytes || !may_have_gpu()))
+                       return print_plan(given.load(), given, {}, std::cout);
+                     const LibTorchCommands commands = with_libtorch(arguments);
+                     if (given.dry) return commands.dry_run(given.load(), given, std::cout);
+                     exit_code = commands.train(given.load(), given.ranks, arguments);
                    });
   options->declare(*command);
   command->add_option("--nproc", options->ranks, "Ranks on this node (default: one for each GPU)")
@@ -137,7 +122,7 @@ void add_train(CLI::App& app, const std::vector<std::string>& arguments, int& ex
       ->needs(dry);
 }
 
-void add_export(CLI::App& app) {
+void add_export(CLI::App& app, const Arguments& arguments) {
   struct Options {
     std::string run;
     std::string out;
@@ -146,8 +131,9 @@ void add_export(CLI::App& app) {
   };
   const auto [command, options] =
       add<Options>(app, "export", "Write a checkpoint as a Hugging Face folder",
-                   "runs/llama3_64k --out llama3-64k", [](const Options& given) {
-                     export_run(given.run, given.out, given.format, std::cout, given.push);
+                   "runs/llama3_64k --out llama3-64k", [arguments](const Options& given) {
+                     with_libtorch(arguments).export_run(given.run, given.out, given.format,
+                                                         std::cout, given.push);
                    });
   add_path(*command, "RUN_OR_CHECKPOINT", options->run, "A run folder means its newest checkpoint")
       ->required();
@@ -161,12 +147,14 @@ void add_export(CLI::App& app) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
 }
 
-void add_inspect(CLI::App& app) {
+void add_inspect(CLI::App& app, const Arguments& arguments) {
   struct Options : ConfigOptions, InspectOptions {};
   const auto [command, options] =
       add<Options>(app, "inspect", "Show the samples and the distances that a run trains on",
                    "--config configs/llama3_64k.json --samples 2 --svg distances.svg",
-                   [](const Options& given) { inspect(given.load(), given, std::cout); });
+                   [arguments](const Options& given) {
+                     with_libtorch(arguments).inspect(given.load(), given, std::cout);
+                   });
   options->declare(*command);
   command->add_option("--samples", options->samples, "How many (default: 3, or all with --json)")
       ->check(CLI::NonNegativeNumber);
@@ -199,10 +187,11 @@ void declare(CLI::App& command, InferenceOptions& options) {
              "Default: fp32 on the CPU, bf16 on a GPU");
 }
 
-void add_generate(CLI::App& app) {
-  const auto [command, options] =
-      add<GenerateOptions>(app, "generate", "Answer one prompt, or a file of them",
-                           "llama3-64k --chat --prompt 'Who wrote Frankenstein?'", generate);
+void add_generate(CLI::App& app, const Arguments& arguments) {
+  const auto [command, options] = add<GenerateOptions>(
+      app, "generate", "Answer one prompt, or a file of them",
+      "llama3-64k --chat --prompt 'Who wrote Frankenstein?'",
+      [arguments](const GenerateOptions& given) { with_libtorch(arguments).generate(given); });
   declare(*command, *options);
   command->add_option("--prompt", options->prompt, "Its answer streams to stdout; - is stdin");
   CLI::Option* input =
@@ -244,11 +233,13 @@ void declare_exam(CLI::App& command, ExamOptions& options) {
   command.add_flag("--json", options.json, "Print JSON instead of tables");
 }
 
-void add_eval(CLI::App& app) {
+void add_eval(CLI::App& app, const Arguments& arguments) {
   const auto [command, options] =
       add<EvalOptions>(app, "eval", "Measure retrieval by length and depth, and loss by position",
                        "llama3-64k --baseline meta-llama/Meta-Llama-3-8B --data books/",
-                       [](const EvalOptions& given) { evaluate(given, std::cout); });
+                       [arguments](const EvalOptions& given) {
+                         with_libtorch(arguments).evaluate(given, std::cout);
+                       });
   declare_exam(*command, *options);
   CLI::Option* baseline = add_path(*command, "--baseline", options->baseline,
                                    "The base model: adds its scores, the share and the drift");
@@ -271,11 +262,13 @@ void add_eval(CLI::App& app) {
   add_path(*command, "--out", options->out, "A folder for eval.json and the heat map eval.svg");
 }
 
-void add_extend(CLI::App& app) {
+void add_extend(CLI::App& app, const Arguments& arguments) {
   const auto [command, options] = add<ExtendOptions>(
       app, "extend", "Lengthen a model's window without training, and measure it",
       "HuggingFaceTB/SmolLM-135M --target 8k --out smollm-8k",
-      [](const ExtendOptions& given) { extend(given, std::cout); });
+      [arguments](const ExtendOptions& given) {
+        with_libtorch(arguments).extend(given, std::cout);
+      });
   declare_exam(*command, *options);
   command->add_option("--target", options->target, kTargetHelp)->required();
   add_path(*command, "--out", options->out, "A new or empty folder")->required();
@@ -285,14 +278,14 @@ void add_extend(CLI::App& app) {
 
 }  // namespace
 
-void add_commands(CLI::App& app, const std::vector<std::string>& arguments, int& exit_code) {
-  add_extend(app);
+void add_commands(CLI::App& app, const Arguments& arguments, int& exit_code) {
+  add_extend(app, arguments);
   add_train(app, arguments, exit_code);
-  add_export(app);
-  add_inspect(app);
+  add_export(app, arguments);
+  add_inspect(app, arguments);
   add_tokenize(app);
-  add_generate(app);
-  add_eval(app);
+  add_generate(app, arguments);
+  add_eval(app, arguments);
   const auto [window, model] = add<std::string>(
       app, "window", "Print a model's real window and its RoPE", "HuggingFaceTB/SmolLM-135M",
       [](const std::string& given) { show_window(given, std::cout); });
@@ -301,7 +294,9 @@ void add_commands(CLI::App& app, const std::vector<std::string>& arguments, int&
     std::cout << starter_config();
   });
   app.add_subcommand("doctor", "List versions and devices, and check every fused operator")
-      ->callback([&exit_code] { exit_code = doctor(std::cout) ? kSuccess : kFailure; });
+      ->callback([arguments, &exit_code] {
+        exit_code = with_libtorch(arguments).doctor(std::cout) ? kSuccess : kFailure;
+      });
   app.add_subcommand("keys", "Print every config key as a Markdown table")->callback([] {
     std::cout << config_reference();
   });

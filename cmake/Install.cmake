@@ -4,6 +4,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/endpr
 install(DIRECTORY configs DESTINATION share/endprompt)
 
 install(TARGETS endprompt)
+install(TARGETS endprompt_libexec DESTINATION libexec)
 install(DIRECTORY ${carried_folder} DESTINATION lib USE_SOURCE_PERMISSIONS)
 
 if(SKBUILD)

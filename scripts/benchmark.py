@@ -44,7 +44,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "work",
-        choices=["train", "generate", "tokenize", "corpus", "chats", "files"],
+        choices=[
+            "train",
+            "distill",
+            "generate",
+            "eval",
+            "tokenize",
+            "corpus",
+            "chats",
+            "files",
+            "start",
+        ],
         nargs="?",
         default="train",
     )
@@ -61,6 +71,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--steps", type=int, default=2, help="timed steps in a round")
     parser.add_argument("--new-tokens", type=int, default=32)
+    parser.add_argument("--temperature", type=float, default=0, help="for generate, with top-p 0.9")
     parser.add_argument("--precision", default="auto", help="endprompt's, in training")
     parser.add_argument("--peak-tflops", type=float, help="the device's nominal rate, for MFU")
     settings = ["plain", "checkpointed", "compiled", "liger"]
@@ -76,11 +87,16 @@ def main() -> None:
 
     fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
     with open_bench(args.shape, args.device, **fewer) as bench:
-        if args.work == "files":
-            return report(f"files, {args.shape}", bench.files(), args.rounds)
+        if whole := {"files": bench.files, "start": bench.start}.get(args.work):
+            return report(f"{args.work}, {args.shape}", whole(), args.rounds)
         contests: dict[str, tuple[list[int], Callable[[int], Contest]]] = {
             "train": ([2048], lambda n: bench.train(n, *training)),
-            "generate": ([4096, 8192], lambda n: bench.generate(n, args.new_tokens)),
+            "distill": ([2048], lambda n: bench.train(n, *training, distills=True)),
+            "generate": (
+                [4096, 8192],
+                lambda n: bench.generate(n, args.new_tokens, args.batch, args.temperature),
+            ),
+            "eval": ([1024, 8192], bench.evaluate),
             "tokenize": ([2, 40], partial(data_contests.tokenize, bench)),
             "corpus": (
                 [40, 400],

@@ -18,7 +18,7 @@ build build-bundle "${programs[@]}"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 bundle=$stage/endprompt
-mkdir -p "$bundle"/{build/{bin,lib},sanitizer}
+mkdir -p "$bundle"/{build/{bin,lib,libexec},sanitizer}
 tar -c --exclude=__pycache__ configs scripts tests pyproject.toml LICENSE | tar -x -C "$bundle"
 cp -r build-bundle/lib/endprompt "$bundle/build/lib"
 mkdir -p "$bundle/build/share/endprompt"
@@ -26,6 +26,7 @@ ln -s ../../../configs "$bundle/build/share/endprompt/configs"  # Where recipes 
 for program in "${programs[@]}"; do
   strip -o "$bundle/build/bin/$program" "build-bundle/bin/$program"
 done
+strip -o "$bundle/build/libexec/endprompt" build-bundle/libexec/endprompt
 
 install --target "$bundle/python" 'pytest>=9.2,<10'
 install --no-deps --target "$stage/tool" 'nvidia-cuda-sanitizer-api==13.0.*'  # The driver's release.

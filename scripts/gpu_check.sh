@@ -18,7 +18,8 @@ while (($#)); do
   esac
   shift
 done
-all=(doctor operators suite sanitizer collectives gloo lifecycle memory train_speed fp8_speed generate_speed)
+all=(doctor operators suite sanitizer collectives gloo lifecycle memory
+  train_speed fp8_speed distill_speed generate_speed batch_speed eval_speed)
 ((${#parts[@]})) || parts=("${all[@]}")
 
 # A bundle brings its small libraries and pytest, and finds LibTorch and CUDA in the node's Python.
@@ -60,7 +61,10 @@ run_part() {
   fp8_speed)
     command=(python3 scripts/benchmark.py train "${speed[@]}" --steps 5 --precision fp8 --peers)
     ;;
+  distill_speed) command=(python3 scripts/benchmark.py distill "${speed[@]}" --peers plain) ;;
   generate_speed) command=(python3 scripts/benchmark.py generate "${speed[@]}") ;;
+  batch_speed) command=(python3 scripts/benchmark.py generate "${speed[@]}" --batch 8 --temperature 1) ;;
+  eval_speed) command=(python3 scripts/benchmark.py eval "${speed[@]}") ;;
   *) echo "no such part; they are: ${all[*]}" && return 2 ;;
   esac
   timeout --kill-after=5 $limit "${command[@]}"

@@ -39,7 +39,7 @@ void restart_for_forward_compatibility(char** argv) {
   if (!folder || (path && path->starts_with(folder->native()))) return;
   ::setenv("LD_LIBRARY_PATH", (folder->native() + (path ? ':' + *path : "")).c_str(),
            /*replace=*/1);
-  ::execv(fs::read_symlink("/proc/self/exe").c_str(), argv);
+  ::execv(own_program().c_str(), argv);
 }
 
 }  // namespace endprompt

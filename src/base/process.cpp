@@ -33,6 +33,8 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
   return pointers;
 }
 
+std::filesystem::path own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
 void* load_function(const char* module, const char* name) {
   void* library = ::dlopen(module, RTLD_NOW);
   void* function = library != nullptr ? ::dlsym(library, name) : nullptr;

@@ -5,10 +5,10 @@
 #include <omp.h>
 
 #include "commands/preview.h"
+#include "endprompt/base/host.h"
 #include "endprompt/base/text.h"
 #include "endprompt/commands/commands.h"
 #include "endprompt/hf/layout.h"
-#include "endprompt/ops/device.h"
 #include "endprompt/plan/execution.h"
 #include "endprompt/plan/open_dataset.h"
 #include "endprompt/plan/recipe.h"
@@ -18,25 +18,22 @@ namespace endprompt {
 namespace {
 
 /// This machine, as far as `hypothesis` does not say otherwise.
-Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis) {
+Hardware hardware_to_plan_for(const Config& config, const Hypothesis& hypothesis,
+                              std::optional<Gpus> gpus) {
   constexpr int kGpusPerNode = 8;
-  const bool given = hypothesis.gpu_gibibytes.has_value();
-  const int ranks = hypothesis.ranks ? *hypothesis.ranks : given ? 1 : default_ranks(config);
+  const int ranks = hypothesis.ranks.value_or(gpus ? gpus->count : 1);
   const int per_node = std::min(ranks, kGpusPerNode);
-  if (given) {  // A GPU node has at least as much host memory as its cards have.
+  if (hypothesis.gpu_gibibytes) {  // A GPU node has at least as much host memory as its cards have.
     const int64_t bytes = std::llround(std::ldexp(*hypothesis.gpu_gibibytes, 30));
     return {DeviceKind::kCuda, ranks, per_node, bytes, /*has_fp8=*/true, /*host_bytes=*/bytes};
   }
-  if (ops::choose_device(config.device) == DeviceKind::kCuda) {
-    const c10::Device first(c10::kCUDA, 0);
-    return {DeviceKind::kCuda,
-            ranks,
-            per_node,
-            ops::total_memory_bytes(first),
-            ops::supports(first, Precision::kFp8),
-            ops::total_memory_bytes(c10::kCPU) / per_node};
+  if (gpus) {
+    return {DeviceKind::kCuda,  ranks,          per_node,
+            gpus->memory_bytes, gpus->have_fp8, usable_host_memory() / per_node};
   }
-  return {DeviceKind::kCpu, ranks, ranks, ops::total_memory_bytes(c10::kCPU) / ranks};
+  if (config.device == DeviceKind::kCuda)
+    throw InputError("device: cuda cannot be used: no GPU was found; --gpu-memory plans for one");
+  return {DeviceKind::kCpu, ranks, ranks, usable_host_memory() / ranks};
 }
 
 /// By arithmetic alone, at 40% of a device's peak.
@@ -62,16 +59,13 @@ std::string time_for(double flops, const Execution& execution, const hf::Archite
 
 }  // namespace
 
-int default_ranks(const Config& config) {
-  return config.device == DeviceKind::kCpu ? 1 : std::max(1, ops::visible_gpus().usable);
-}
-
-void dry_run(const Config& given, const Hypothesis& hypothesis, std::ostream& out) {
+void print_plan(const Config& given, const Hypothesis& hypothesis, std::optional<Gpus> gpus,
+                std::ostream& out) {
   const StoredModel base(given.model, hf::Need::kConfig);
   const Config config = completed_for(given, base);
   const std::optional<RunRecord> stored = run_to_resume(config);
   const RunSpec spec = resolve_run(config, base.architecture(), stored, default_cache_folder());
-  const Hardware hardware = hardware_to_plan_for(config, hypothesis);
+  const Hardware hardware = hardware_to_plan_for(config, hypothesis, gpus);
   const Execution execution = plan_execution(spec, config, hardware, stored);
   if (execution.evaluation_left_out) spdlog::info(kEvaluationLeftOut);
 
@@ -119,6 +113,9 @@ void dry_run(const Config& given, const Hypothesis& hypothesis, std::ostream& ou
   row("  workspace", format_bytes(memory.workspace));
   if (const int64_t bytes = execution.costs.offloaded_bytes; bytes > 0)
     row("host memory", format_bytes(bytes) + " for each rank's moments");
+  if (const int64_t bytes = execution.snapshot_bytes; bytes > 0)
+    row("snapshot",
+        format_bytes(bytes) + " of host memory for each rank, to save in the background");
   row("sent", format_bytes(execution.costs.bytes_sent_per_step) + " by each rank in a step");
   row("checkpoint",
       std::format("{}, and up to {} at a time", format_bytes(execution.costs.checkpoint_bytes),

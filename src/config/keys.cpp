@@ -297,6 +297,9 @@ std::vector<Key> keys(Config& config) {
           "Steps between checkpoints. One always follows the last step; 0 saves only that."),
       key("checkpoint.keep", config.checkpoint.keep, integer(1), 2,
           "How many of the newest checkpoints are kept."),
+      key("checkpoint.background", config.checkpoint.background, or_auto(flag()), "auto",
+          "Copy the state to host memory, and train on while it is written. `auto` does so on GPUs "
+          "whose host has room."),
       key("checkpoint.timeout_seconds", config.checkpoint.timeout_seconds, integer(1, kLongestWait),
           3600, "The same limit while a checkpoint is saved or weights are loaded."),
   };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <format>
 #include <map>
 #include <system_error>
@@ -44,7 +43,7 @@ std::vector<std::string> rank_environment(int rank, int ranks, uint16_t port) {
 }
 
 pid_t start(std::vector<std::string>& arguments, std::vector<std::string> variables) {
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  const std::string program = own_program();
   const std::vector<char*> argv = c_strings(arguments);
   const std::vector<char*> envp = c_strings(variables);
   const pid_t launcher = ::getpid();

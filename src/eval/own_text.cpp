@@ -38,13 +38,18 @@ Tokens own_text(const infer::Engine& engine, const Tokenizer& tokenizer, int64_t
   spdlog::info("no text was given to measure on, so the base model writes {} tokens",
                passages * length);
   std::vector<Tokens> texts;
-  std::vector<infer::KvCache> caches;
-  Tokens latest;
+  int64_t room = 0;
   for (int64_t i = 0; i < passages; ++i) {
     Tokens& text = texts.emplace_back();
     if (const auto bos = tokenizer.bos()) text.push_back(*bos);
     text.append_range(tokenizer.encode(kOpenings.at(i % kOpenings.size())));
-    engine.prefill(caches.emplace_back(engine.new_cache(std::ssize(text) + length)),
+    room = std::max(room, std::ssize(text) + length);
+  }
+  const infer::KvCache whole = engine.new_cache(passages * room);
+  std::vector<infer::KvCache> caches;
+  Tokens latest;
+  for (const auto& [i, text] : std::views::enumerate(texts)) {
+    engine.prefill(caches.emplace_back(whole.part({i * room, (i + 1) * room})),
                    std::span(text).first(text.size() - 1));
     latest.push_back(text.back());
   }

@@ -1,5 +1,6 @@
 #include "endprompt/infer/engine.h"
 
+#include <functional>
 #include <ranges>
 
 #include <ATen/ops/cat.h>
@@ -8,22 +9,6 @@
 #include "endprompt/plan/inference_memory.h"
 
 namespace endprompt::infer {
-
-KvCache::KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options)
-    : entries_(ops::empty({model.blocks, 2, capacity, model.kv_heads, model.head_dim}, options)),
-      sliding_windows_(model.sliding_windows) {}
-
-at::Tensor KvCache::attend(int64_t block, const ops::Qkv& next) const {
-  const int64_t count = next.q.size(1);
-  const at::Tensor seen = entries_[block].narrow(1, 0, length_ + count);
-  const at::Tensor keys = seen.narrow(0, 0, 1);
-  const at::Tensor values = seen.narrow(0, 1, 1);
-  keys.narrow(1, length_, count).copy_(next.k);
-  values.narrow(1, length_, count).copy_(next.v);
-  const int64_t window = sliding_windows_.empty() ? 0 : sliding_windows_[block];
-  return window > 0 ? ops::sliding_attention({next.q, keys, values}, window)
-                    : ops::cached_attention({next.q, keys, values});
-}
 
 Engine::Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType dtype)
     : decoder_(decoder),
@@ -35,25 +20,16 @@ int64_t Engine::cache_bytes(int64_t capacity) const {
          static_cast<int64_t>(options_.dtype().itemsize());
 }
 
-Engine::Output Engine::advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens,
-                               std::vector<int64_t> positions) const {
-  const int64_t each = std::ssize(tokens) / std::ssize(caches);
-  for (int64_t i = std::ssize(positions); i < std::ssize(tokens); ++i)
-    positions.push_back(caches[i / each]->length() + i % each);
-  Pass pass = decoder_.begin(ops::upload(positions, decoder_.device()), std::ssize(caches));
-  pass.attend = [&](int64_t block, const ops::Qkv& all) {
-    std::vector<at::Tensor> outputs;
-    outputs.reserve(caches.size());
-    for (int64_t i = 0; i < std::ssize(caches); ++i) {
-      outputs.push_back(caches[i]->attend(
-          block, {all.q.narrow(0, i, 1), all.k.narrow(0, i, 1), all.v.narrow(0, i, 1)}));
-    }
-    return ops::Attended{{outputs.size() == 1 ? outputs.front() : at::cat(outputs)}};
+Engine::Output Engine::forward(std::span<const TokenId> tokens,
+                               const std::vector<int64_t>& positions, const Attend& attend) const {
+  Pass pass = decoder_.begin(ops::upload(positions, decoder_.device()), 1);
+  pass.attend = [&](int64_t block, const ops::Qkv& next) {
+    return ops::Attended{{attend(block, next)}};
   };
   const at::Tensor ids =
       ops::upload(std::vector<int64_t>(tokens.begin(), tokens.end()), decoder_.device());
   Residual stream = decoder_.forward(parameters_, ids, pass);
-  for (KvCache* cache : caches) cache->advance(each);
+
   // The head is fetched whether or not it is needed, so that sharded ranks stay in step.
   return {std::move(stream), decoder_.head(parameters_)};
 }
@@ -66,13 +42,16 @@ at::Tensor Engine::logits(const Output& output, Range rows) const {
 template <typename Visit>
 void Engine::each_chunk(KvCache& cache, std::span<const TokenId> tokens,
                         std::span<const int64_t> positions, Visit visit) const {
-  const int64_t chunks =
-      ceil_div(std::ssize(tokens), prefill_chunk_tokens(decoder_.device().is_cuda()));
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    const Range range = Range{0, std::ssize(tokens)}.piece(chunk, chunks);
-    const auto own = positions | std::views::drop(range.begin) | std::views::take(range.size());
-    visit(range, advance(std::array{&cache}, tokens.subspan(range.begin, range.size()),
-                         {std::from_range, own}));
+  const int64_t most = prefill_chunk_tokens(decoder_.device().is_cuda());
+  for (int64_t begin = 0; begin < std::ssize(tokens); begin += most) {
+    const Range range{begin, std::min(begin + most, std::ssize(tokens))};
+    std::vector<int64_t> own(range.size());
+    for (int64_t i = 0; i < range.size(); ++i)
+      own[i] = positions.empty() ? cache.length() + i : positions[begin + i];
+    const Output output = forward(tokens.subspan(begin, range.size()), own,
+                                  std::bind_front(&KvCache::attend, &cache));
+    cache.advance(range.size());
+    visit(range, output);
   }
 }
 
@@ -85,7 +64,12 @@ at::Tensor Engine::prefill(KvCache& cache, std::span<const TokenId> prompt) cons
 }
 
 at::Tensor Engine::decode(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const {
-  return logits(advance(caches, tokens), {0, std::ssize(tokens)});
+  const KvCache::Step step(caches);
+  const Output output =
+      forward(tokens, {std::from_range, caches | std::views::transform(&KvCache::length)},
+              std::bind_front(&KvCache::Step::attend, &step));
+  for (KvCache* cache : caches) cache->advance(1);
+  return logits(output, {0, std::ssize(tokens)});
 }
 
 Scores Engine::score(std::span<const TokenId> tokens, int64_t first,

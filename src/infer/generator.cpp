@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <list>
 #include <map>
 
@@ -64,6 +65,45 @@ void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
   }
 }
 
+/// The memory that the live sequences' caches share.
+class CacheSpace {
+ public:
+  CacheSpace(const Engine& engine, int64_t most_bytes)
+      : engine_(engine), most_rows_(most_bytes / engine.cache_bytes(1)) {}
+
+  /// A cache for the first of `waiting`, if there is room. There always is once none is `live`.
+  std::optional<KvCache> take(const std::list<Sequence>& live, const std::deque<Request>& waiting) {
+    const int64_t size = waiting.front().most_tokens();
+    std::vector<Range> taken;
+    int64_t demand = 0;
+    for (const Sequence& sequence : live)
+      demand += taken.emplace_back(sequence.cache.rows()).size();
+    for (const Request& request : waiting) demand += request.most_tokens();
+    const auto within_limit = [&](int64_t rows) {
+      return std::max(size, std::min(rows, most_rows_));
+    };
+    if (!whole_ || whole_->rows().size() < within_limit(demand)) {
+      // Growing by copying would need room for both, so the live sequences finish first.
+      if (!live.empty()) return std::nullopt;
+      whole_.reset();
+      whole_ = engine_.new_cache(within_limit(demand + demand / 4));
+    }
+
+    std::ranges::sort(taken, {}, &Range::begin);
+    taken.push_back({whole_->rows().end, whole_->rows().end});
+    for (int64_t begin = 0; const Range next : taken) {
+      if (begin + size <= next.begin) return whole_->part({begin, begin + size});
+      begin = next.end;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const Engine& engine_;
+  int64_t most_rows_;
+  std::optional<KvCache> whole_;
+};
+
 template <typename Work>
 void timed(Throughput& throughput, int64_t tokens, Work work) {
   const spdlog::stopwatch stopwatch;
@@ -81,7 +121,8 @@ GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, Batch
   GenerationSpeed speed;
   int64_t admitted = 0;
   int64_t emitted = 0;
-  std::optional<Request> waiting;
+  std::deque<Request> waiting;
+  CacheSpace space(engine, limits.cache_bytes);
 
   const auto retire = [&] {
     live.remove_if([&](Sequence& sequence) {
@@ -97,17 +138,17 @@ GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, Batch
     }
   };
   const auto admit = [&] {
-    if (std::ssize(live) == limits.sequences) return false;
-    if (!waiting) waiting = client.next(/*wait=*/live.empty());
-    if (!waiting) return false;
-    int64_t tokens = waiting->most_tokens();
-    for (const Sequence& sequence : live) tokens += sequence.request.most_tokens();
-    if (!live.empty() && engine.cache_bytes(tokens) > limits.cache_bytes) return false;
+    while (std::ssize(live) + std::ssize(waiting) < limits.sequences) {
+      std::optional<Request> request = client.next(/*wait=*/live.empty() && waiting.empty());
+      if (!request) break;
+      waiting.push_back(std::move(*request));
+    }
+    std::optional<KvCache> cache = waiting.empty() ? std::nullopt : space.take(live, waiting);
+    if (!cache) return false;
 
-    KvCache cache = engine.new_cache(waiting->most_tokens());
     Sequence& sequence =
-        live.emplace_back(Sequence{admitted++, std::move(*waiting), std::move(cache)});
-    waiting.reset();
+        live.emplace_back(Sequence{admitted++, std::move(waiting.front()), std::move(*cache)});
+    waiting.pop_front();
     if (sequence.finished()) return true;
     const Tokens& prompt = sequence.request.prompt;
     timed(speed.prefill, std::ssize(prompt), [&] {

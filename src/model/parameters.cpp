@@ -18,7 +18,7 @@ void load_unit(const hf::TensorSource& source, const hf::Unit& unit, Range range
       const at::Tensor values = in_place ? target : ops::empty({part.size()}, at::kFloat);
       source.read(slot.name, part.begin - slot.range.begin,
                   std::span(values.data_ptr<float>(), part.size()));
-      if (!in_place) target.copy_(values);
+      if (!in_place) ops::send(values, target);
     }
   });
 }

@@ -135,6 +135,11 @@ Attended attend_in_segments(const Qkv& inputs, std::span<const Segments> segment
           }};
 }
 
+/// Of one sample, with strides that do not depend on its length: cuDNN plans for those too.
+Tensor tokens_of(const Tensor& x, Range range) {
+  return x[0].slice(0, range.begin, range.end).unsqueeze(0);
+}
+
 void check_shapes(const Qkv& inputs, Mask mask) {
   TORCH_CHECK(inputs.k.sizes() == inputs.v.sizes() &&
               inputs.q.size(kHeads) % inputs.k.size(kHeads) == 0 &&
@@ -198,6 +203,44 @@ Tensor cached_attention(const Qkv& inputs) {
   (decoding ? cpu::attend_last_token
             : cpu::attention_forward)(Widened(inputs, result).problem(Mask::kCausal));
   return convert(result.output, q.scalar_type());
+}
+
+// cuDNN aligns a causal mask with the first key, so the earlier keys get a call of their own.
+Tensor chunk_attention(const Qkv& inputs) {
+  TORCH_CHECK(inputs.q.size(kSamples) == 1);
+  const int64_t end = inputs.k.size(kTokens);
+  const int64_t begin = end - inputs.q.size(kTokens);
+  const Qkv own{inputs.q, tokens_of(inputs.k, {begin, end}), tokens_of(inputs.v, {begin, end})};
+  if (inputs.q.is_cuda() && !prefers_cudnn(own, Mask::kCausal)) return cached_attention(inputs);
+  const AttentionOutput recent = attention(own);
+  if (begin == 0) return recent.output;
+  const Qkv earlier{inputs.q, tokens_of(inputs.k, {0, begin}), tokens_of(inputs.v, {0, begin})};
+  return merge(attention(earlier, Mask::kNone), recent).output;
+}
+
+KeyRanges::KeyRanges(std::vector<Range> by_sequence, c10::Device device)
+    : ranges(std::move(by_sequence)),
+      queries({std::from_range, std::views::iota(int64_t{0}, std::ssize(ranges) + 1)}, device) {
+  std::vector<int32_t> begins;
+  std::vector<int32_t> sizes;
+  for (const Range range : ranges) {
+    begins.push_back(static_cast<int32_t>(range.begin));
+    sizes.push_back(static_cast<int32_t>(range.size()));
+    longest = std::max(longest, range.size());
+  }
+  begins.push_back(begins.back() + sizes.back());
+  starts = upload(begins, device);
+  lengths = upload(sizes, device);
+}
+
+Tensor decoding_attention(const Qkv& inputs, const KeyRanges& keys) {
+  if (flash_decodes(inputs.q)) return flash_decoding(inputs, keys);
+  std::vector<Tensor> outputs;
+  for (const auto [sequence, range] : std::views::enumerate(keys.ranges)) {
+    outputs.push_back(cached_attention({inputs.q.narrow(kTokens, sequence, 1),
+                                        tokens_of(inputs.k, range), tokens_of(inputs.v, range)}));
+  }
+  return at::cat(outputs, kTokens);
 }
 
 Tensor sliding_attention(const Qkv& inputs, int64_t window) {

@@ -1,64 +1,17 @@
 #include "endprompt/ops/device.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <format>
-#include <fstream>
-#include <regex>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 
 #include "endprompt/base/error.h"
-#include "endprompt/base/file.h"
+#include "endprompt/base/host.h"
 #include "endprompt/base/text.h"
 #include "ops/cuda/runtime.h"
 
 namespace endprompt::ops {
-namespace {
-
-/// The size after `label` in a /proc file that counts in KiB.
-int64_t proc_bytes(const char* file, std::string_view label) {
-  std::ifstream stream(file);
-  int64_t kibibytes = 0;
-  for (std::string word; stream >> word;) {
-    if (word == label && stream >> kibibytes) break;
-  }
-  return kibibytes << 10;
-}
-
-/// Containers and batch schedulers cap memory through this process's control group or a parent.
-int64_t usable_host_memory() {
-  int64_t bytes = proc_bytes("/proc/meminfo", "MemTotal:");
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    const fs::path root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    fs::path group = root;
-    for (const fs::path& part : fs::path(line.substr(line.find('/')))) {
-      group /= part.relative_path();
-      int64_t limit = 0;
-      if (std::ifstream(group / (unified ? "memory.max" : "memory.limit_in_bytes")) >> limit) {
-        bytes = std::min(bytes, limit);
-      }
-    }
-  }
-  return bytes;
-}
-
-bool gpu_installed() {
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
-  const std::regex card(R"(nvidia\d+)");
-  std::error_code unlisted;
-  return std::ranges::any_of(fs::directory_iterator("/dev", unlisted), [&](const auto& entry) {
-    return std::regex_match(entry.path().filename().string(), card);
-  });
-}
-
-}  // namespace
 
 VisibleGpus visible_gpus() {
   VisibleGpus gpus{0, gpu_installed(),
@@ -138,7 +91,7 @@ int64_t peak_memory_bytes(c10::Device device) {
   if constexpr (cuda::kCompiled) {
     if (device.is_cuda()) return cuda::peak_allocated_bytes(device.index());
   }
-  return proc_bytes("/proc/self/status", "VmHWM:");
+  return peak_host_memory();
 }
 
 }  // namespace endprompt::ops

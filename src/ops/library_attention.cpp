@@ -82,6 +82,12 @@ Attended memory_efficient(const Qkv& x, Mask mask, double scale) {
           }};
 }
 
+}  // namespace
+
+bool flash_takes(const Tensor& q) {
+  return q.is_cuda() && q.scalar_type() == at::kBFloat16 && q.size(3) <= 256;
+}
+
 bool prefers_cudnn(const Qkv& inputs, Mask mask) {
   const bool causal = mask == Mask::kCausal;
   // cuDNN aligns a causal mask with the first key.
@@ -92,12 +98,6 @@ bool prefers_cudnn(const Qkv& inputs, Mask mask) {
   return at::_fused_sdp_choice(x.q, x.k, x.v, /*attn_mask=*/{}, kNoDropout, causal, /*scale=*/{},
                                /*enable_gqa=*/x.q.size(1) != x.k.size(1)) ==
          std::to_underlying(at::SDPBackend::cudnn_attention);
-}
-
-}  // namespace
-
-bool flash_takes(const Tensor& q) {
-  return q.is_cuda() && q.scalar_type() == at::kBFloat16 && q.size(3) <= 256;
 }
 
 AttentionKernel training_kernel(const Qkv& inputs, Mask mask) {
@@ -122,6 +122,19 @@ AttentionKernel packed_flash_kernel(const Segments& segments) {
                   [](const Tensor& x) { return x.unsqueeze(0); });
             }};
   }};
+}
+
+bool flash_decodes(const Tensor& q) { return flash_takes(q) && q.size(3) % kHeadSizeMultiple == 0; }
+
+Tensor flash_decoding(const Qkv& inputs, const KeyRanges& keys) {
+  const Qkv x = each_of(inputs, [](const Tensor& t) { return t.squeeze(0); });
+  return std::get<0>(at::_flash_attention_forward(
+                         x.q, x.k, x.v, keys.queries.offsets, keys.starts, /*max_q=*/1,
+                         keys.longest, kNoDropout, /*is_causal=*/false, /*return_debug_mask=*/false,
+                         /*scale=*/std::nullopt, /*window_size_left=*/std::nullopt,
+                         /*window_size_right=*/std::nullopt, /*seqused_k=*/keys.lengths))
+      .unsqueeze(0)
+      .contiguous();
 }
 
 Attended library_attention(const AttentionKernel& kernel, const Qkv& inputs, Mask mask) {

@@ -18,12 +18,18 @@ struct AttentionKernel {
 /// Whether flash attention can run on these queries, which it never can on the CPU.
 bool flash_takes(const at::Tensor& q);
 
-/// cuDNN where LibTorch prefers it, as on an H100. It builds a plan for each shape.
+/// Whether LibTorch would choose cuDNN, as on an H100. It builds a plan for each shape.
+bool prefers_cudnn(const Qkv& inputs, Mask mask);
+/// cuDNN there, and otherwise the next.
 AttentionKernel training_kernel(const Qkv& inputs, Mask mask);
 /// Flash attention, or for fp32 the memory-efficient kernel.
 AttentionKernel any_length_kernel(const at::Tensor& q);
 /// For one sample, in one call.
 AttentionKernel packed_flash_kernel(const Segments& segments);
+
+/// `decoding_attention` in one call, for the queries that `flash_decodes`.
+at::Tensor flash_decoding(const Qkv& inputs, const KeyRanges& keys);
+bool flash_decodes(const at::Tensor& q);
 
 /// Fits the inputs to what `kernel` takes, and its results to `Attended`.
 Attended library_attention(const AttentionKernel& kernel, const Qkv& inputs, Mask mask);

@@ -4,6 +4,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/GradMode.h>
@@ -38,6 +39,7 @@ class Checker {
             attend("amplified attention", {}, /*amplification=*/30),
             attend("segmented attention",
                    {segments_of(shape_.length / 3 + 1), segments_of(shape_.length / 2 + 1)}),
+            inference(),
             loss(),
             divergence(),
             optimizer("accumulate + clip + adamw", /*offloaded=*/false),
@@ -209,21 +211,49 @@ class Checker {
                             : segments.empty() ? attention(inputs)
                                                : segmented_attention(inputs, segments);
     const Qkv actual = result.backward(incoming, result);
-    const auto last = [&](const Tensor& x, int64_t count) {
-      return x.narrow(0, 0, 1).slice(1, -count);
+    return judge(std::move(op), 4,
+                 {{result.output, expected},
+                  {actual.q, grads[0]},
+                  {actual.k, grads[1]},
+                  {actual.v, grads[2]}},
+                 kAttentionNeighbours);
+  }
+
+  /// On a cache that holds every sample's keys, one after the other.
+  Comparison inference() {
+    const int64_t length = shape_.length;
+    const Qkv all{random_heads(shape_.heads).unsqueeze(0),
+                  random({1, tokens_, shape_.kv_heads, shape_.head_dim}),
+                  random({1, tokens_, shape_.kv_heads, shape_.head_dim})};
+    const auto last = [&](int64_t queries, Range keys) {
+      return Qkv{all.q.slice(1, keys.end - queries, keys.end), all.k.slice(1, keys.begin, keys.end),
+                 all.v.slice(1, keys.begin, keys.end)};
     };
-    const auto cached = [&](int64_t count) {
-      return std::pair(cached_attention({last(parts[0], count), parts[1].narrow(0, 0, 1),
-                                         parts[2].narrow(0, 0, 1)}),
-                       last(expected, count));
+    const auto expected = [&](int64_t queries, Range keys) {
+      const auto [q, k, v] = last(keys.size(), keys);
+      return reference::attention({leaf(q), leaf(k), leaf(v)}).slice(1, -queries);
     };
-    Pairs pairs{{result.output, expected},
-                {actual.q, grads[0]},
-                {actual.k, grads[1]},
-                {actual.v, grads[2]}};
-    if (segments.empty() && amplification == 1)
-      pairs.insert(pairs.end(), {cached(1), cached(shape_.length / 3 + 1)});
-    return judge(std::move(op), 4, pairs, kAttentionNeighbours);
+    Pairs pairs;
+    for (const int64_t queries : {int64_t{1}, length / 3 + 1})
+      pairs.emplace_back(cached_attention(last(queries, {0, length})),
+                         expected(queries, {0, length}));
+    for (const int64_t queries : {length / 2 + 1, length})
+      pairs.emplace_back(chunk_attention(last(queries, {0, length})),
+                         expected(queries, {0, length}));
+
+    // Out of order and of several lengths, the first long enough for flash to split it if it can.
+    const int64_t many = std::min<int64_t>(tokens_ - 1, 380);
+    const std::vector<Range> ranges{{tokens_ - many, tokens_}, {0, 1}, {length / 2, length}};
+    std::vector<Tensor> queries;
+    std::vector<Tensor> outputs;
+    for (const Range keys : ranges) {
+      queries.push_back(last(1, keys).q);
+      outputs.push_back(expected(1, keys));
+    }
+    pairs.emplace_back(
+        decoding_attention({at::cat(queries, 1), all.k, all.v}, {ranges, options_.device()}),
+        at::cat(outputs, 1));
+    return judge("attention to a cache", 4, pairs, kAttentionNeighbours);
   }
 
   Comparison loss() {

@@ -50,6 +50,19 @@ void require_usable_formats(const RunSpec& spec, const Choices& choices, const H
   }
 }
 
+int64_t snapshot_bytes(Auto<bool> background, const Hardware& hardware, const PlanCosts& costs) {
+  const bool gpu = hardware.device == DeviceKind::kCuda;
+  if (!background.value_or(gpu)) return 0;
+  const int64_t bytes = ceil_div(costs.checkpoint_bytes, hardware.ranks);
+  // A quarter of a GPU's host is left to the system and to the page cache.
+  const int64_t room = gpu ? hardware.host_bytes / 4 * 3 - costs.offloaded_bytes
+                           : hardware.usable_bytes() - costs.memory.total();
+  if (bytes <= room) return bytes;
+  if (!background) return 0;
+  throw InputError("checkpoint.background: each rank needs {} of host memory for it, and has {}",
+                   format_bytes(bytes), format_bytes(room));
+}
+
 template <typename T>
 std::optional<std::vector<T>> unless_empty(const std::vector<T>& list) {
   return list.empty() ? std::nullopt : std::optional(list);
@@ -67,14 +80,23 @@ Execution plan_execution(const RunSpec& spec, const Config& wanted, const Hardwa
   const bool evaluates = asked.value_or(hardware.device == DeviceKind::kCuda);
   const auto plan = planner.fastest(choices, evaluates);
 
+  const auto under = [&](const MemoryPlan& chosen, bool evaluation_left_out) -> Execution {
+    const PlanCosts costs = planner.costs(chosen);
+    return {hardware,
+            chosen,
+            costs,
+            wanted.train,
+            snapshot_bytes(spec.checkpoint.background, hardware, costs),
+            evaluation_left_out};
+  };
+
   // Unless it was asked for, evaluation must cost neither the run nor its fp32 state.
   const bool may_give_way = evaluates && !asked;
   if (const auto without = may_give_way ? planner.fastest(choices, false) : std::nullopt;
       without && (!plan || plan->state != without->state)) {
-    return {hardware, *without, planner.costs(*without), wanted.train,
-            /*evaluation_left_out=*/true};
+    return under(*without, /*evaluation_left_out=*/true);
   }
-  if (plan) return {hardware, *plan, planner.costs(*plan), wanted.train};
+  if (plan) return under(*plan, /*evaluation_left_out=*/false);
   throw InputError("memory: no plan fits {} x {}; {}", hardware.ranks,
                    format_bytes(hardware.memory_bytes),
                    planner.remedies(choices, evaluates && !may_give_way));
@@ -102,6 +124,7 @@ Config resolved_config(const RunSpec& spec, const Execution& execution) {
   if (const auto& [headroom, low, high, gain] = stretch.bands; stretch.banded())
     config.context.banded = {headroom, low, high, gain};
   config.context.base_window = spec.base_window;
+  config.checkpoint.background = execution.snapshot_bytes > 0;
   config.train.objective = spec.trainable.objective;
   config.train.parameters = spec.trainable.parameters;
   config.train.from_scratch = spec.from_scratch;

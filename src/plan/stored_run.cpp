@@ -42,8 +42,8 @@ std::map<std::string, Json> standing_settings(const Config& wanted, const Config
     // Deleting cannot be undone, so a file that an override once raised does not lower it again.
     if (key == "checkpoint.keep" && !wanted.overrides.contains(key) && now.at(key) < setting.second)
       return false;
-    const bool stands =
-        key.starts_with("checkpoint.") || (key.starts_with("eval.") && key != "eval.enabled");
+    const bool planned = key == "checkpoint.background" || key == "eval.enabled";
+    const bool stands = !planned && (key.starts_with("checkpoint.") || key.starts_with("eval."));
     return !stands || !leaves_open(wanted, key, now.at(key));
   });
   return settings;

@@ -34,7 +34,9 @@ class Trainer {
         base_(spec_.base, setup.device, 1 / spec_.stretch.bands.gain),
         accumulator_(spec_, setup.execution.memory, objective(), state_),
         held_out_(setup.dataset.held_out(spec_.probes.held_out_samples)),
+        checkpointer_(job_, state_, {setup.record, setup.model_files, setup.before_training}),
         progress_(setup.start),
+        newest_save_{setup.start.step},
         saved_step_(setup.start.step),
         good_step_(setup.start.step) {}
 
@@ -54,6 +56,17 @@ class Trainer {
   }
 
  private:
+  struct Save {
+    int64_t step;
+    bool prunes = false;
+    double paused_seconds = 0;
+  };
+
+  struct AnyRank {
+    bool must_stop;
+    bool is_writing;
+  };
+
   MakeLoss objective() {
     if (!spec_.distills()) return next_token_loss;
     return [this](const Batch& batch, c10::Device /*device*/) {
@@ -98,21 +111,26 @@ class Trainer {
     int skipped_in_a_row = 0;
     while (progress_.step < last_step) {
       StepMetrics metrics = step();
-      const bool stop = poll_ranks(metrics.peak_memory_bytes);
+      const auto [stop, writing] = poll_ranks(metrics.peak_memory_bytes);
       const bool last = progress_.step == last_step;
       if (!held_out_.empty() && (last || progress_.step % spec_.probes.held_out_every == 0)) {
         metrics.held_out_loss = accumulator_.loss_on(held_out_);
       }
       if (setup_.folder) setup_.folder->append_metrics(reporter.report(metrics));
 
+      if (!writing || stop) finish_saving();
+
       skipped_in_a_row = metrics.skipped ? skipped_in_a_row + 1 : 0;
       if (skipped_in_a_row == kMostSkippedInARow || (last && progress_.updates == 0)) {
+        finish_saving();
         throw std::runtime_error(
             std::format("the loss or gradient was not finite for {} steps in a row; {}",
                         skipped_in_a_row, last_good_step()));
       }
-      const bool due = every > 0 && progress_.step / every > saved_step_ / every;
-      if (last || ((due || stop) && !metrics.skipped)) save(/*prune=*/!metrics.skipped);
+      const bool due = every > 0 && progress_.step / every > newest_save_.step / every;
+      if (last || ((due || stop) && !metrics.skipped))
+        save(/*prunes=*/!metrics.skipped,
+             /*background=*/!last && !stop && setup_.execution.snapshot_bytes > 0);
       if (stop && !last) {
         spdlog::info("stopped by a signal, with the first {} steps saved; the same command resumes",
                      saved_step_);
@@ -172,11 +190,12 @@ class Trainer {
             !result.applied};
   }
 
-  /// Raises `peak_memory` to the highest of any rank, and says whether any was asked to stop.
-  bool poll_ranks(int64_t& peak_memory) {
-    const std::vector<int64_t> highest = group_.max({peak_memory, stop_was_requested() ? 1 : 0});
+  /// Also raises `peak_memory` to the highest of any rank.
+  AnyRank poll_ranks(int64_t& peak_memory) {
+    const std::vector<int64_t> highest =
+        group_.max({peak_memory, stop_was_requested() ? 1 : 0, checkpointer_.writing() ? 1 : 0});
     peak_memory = highest[0];
-    return highest[1] != 0;
+    return {highest[1] != 0, highest[2] != 0};
   }
 
   void evaluate(const Decoder& decoder, int64_t step) {
@@ -194,17 +213,29 @@ class Trainer {
       throw std::runtime_error("the weights give a loss that is not finite; " + last_good_step());
   }
 
-  void save(bool prune) {
+  void save(bool prunes, bool background) {
+    finish_saving();
     require_usable_weights();
     limit_io();
     const spdlog::stopwatch stopwatch;
-    const fs::path destination = paths_.checkpoint(progress_.step);
     if (setup_.folder) setup_.folder->sync_metrics();
-    save_checkpoint(job_, destination, state_, progress_, setup_.record, setup_.model_files,
-                    setup_.before_training);
-    saved_step_ = progress_.step;
-    spdlog::info("saved {} in {:.2f} s", destination.string(), stopwatch.elapsed().count());
-    if (setup_.folder && prune) setup_.folder->prune_checkpoints(spec_.checkpoint.keep);
+    checkpointer_.begin(paths_.checkpoint(progress_.step), progress_, background);
+    newest_save_ = {progress_.step, prunes, stopwatch.elapsed().count()};
+    job_.exchange();
+    limit_steps();
+    if (!background) finish_saving();
+  }
+
+  void finish_saving() {
+    if (!checkpointer_.pending()) return;
+    limit_io();
+    const spdlog::stopwatch stopwatch;
+    checkpointer_.publish();
+    saved_step_ = newest_save_.step;
+    spdlog::info("saved {} in {:.2f} s", paths_.checkpoint(saved_step_).string(),
+                 newest_save_.paused_seconds + stopwatch.elapsed().count());
+    if (setup_.folder && newest_save_.prunes)
+      setup_.folder->prune_checkpoints(spec_.checkpoint.keep);
     job_.exchange();
     limit_steps();
   }
@@ -221,7 +252,9 @@ class Trainer {
   Decoder base_;
   GradientAccumulator accumulator_;
   std::vector<Sample> held_out_;
+  Checkpointer checkpointer_;
   Progress progress_;
+  Save newest_save_;  // It may not be published yet.
   int64_t saved_step_;
   int64_t good_step_;
   std::optional<Sample> good_sample_;  // One that gave a finite loss.
@@ -230,7 +263,8 @@ class Trainer {
 
 void log_plan(const Setup& setup) {
   const RunSpec& spec = setup.spec;
-  const auto& [hardware, plan, costs, runtime, evaluation_left_out] = setup.execution;
+  const auto& [hardware, plan, costs, runtime, snapshot_bytes, evaluation_left_out] =
+      setup.execution;
   spdlog::info("training {} for a window of {} tokens with RoPE {}", spec.model,
                spec.extended.window, describe(spec.extended.rope));
   if (spec.base.sliding_windows != spec.extended.sliding_windows)

@@ -20,7 +20,7 @@ std::vector<int64_t> sizes_of(const hf::Layout& layout) {
 /// One part of this rank's state, as named pieces of tensors.
 class TrainingState::View : public hf::TensorSource {
  public:
-  View(const TrainingState& state, StatePart part) {
+  View(const TrainingState& state, StatePart part, std::span<const at::Tensor> shards) {
     for (int64_t index = 0; index < std::ssize(state.layout_of(part)); ++index) {
       const hf::Unit& unit = state.layout_of(part)[index];
       const Range owned = state.group_.shard_of(unit.size()).owned;
@@ -28,7 +28,7 @@ class TrainingState::View : public hf::TensorSource {
         const Range held = slot.range.overlap(owned);
         if (held.empty()) continue;
         pieces.push_back({slot.name, {held.begin - slot.range.begin, held.end - slot.range.begin}});
-        homes_[slot.name] = {state.shard(part, index), slot.range.begin - owned.begin};
+        homes_[slot.name] = {shards[index], slot.range.begin - owned.begin};
       }
     }
   }
@@ -90,11 +90,18 @@ void TrainingState::load(StatePart part, const hf::TensorSource& source) {
   }
 }
 
-Checksums TrainingState::save(StatePart part, const fs::path& folder) const {
-  const View view(*this, part);
+std::vector<at::Tensor> TrainingState::shards(StatePart part) const {
+  return {std::from_range,
+          std::views::iota(int64_t{0}, std::ssize(layout_of(part))) |
+              std::views::transform([&](int64_t unit) { return shard(part, unit); })};
+}
+
+Checksums TrainingState::save(StatePart part, std::span<const at::Tensor> shards,
+                              const fs::path& folder) const {
+  const View view(*this, part, shards);
   return write_state_file(
       folder, part, group_.job().rank(), view.pieces, view,
-      shard(part, 0).scalar_type() == at::kFloat ? hf::Dtype::kFp32 : hf::Dtype::kBf16);
+      shards.front().scalar_type() == at::kFloat ? hf::Dtype::kFp32 : hf::Dtype::kBf16);
 }
 
 UnitWeights TrainingState::weights(int64_t unit) {

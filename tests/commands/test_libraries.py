@@ -11,13 +11,27 @@ import torch
 from support.libraries import libraries_of
 from support.runs import BINARY, ROOT, assert_refused, run_endprompt
 
+LIBEXEC = ROOT / "build/libexec/endprompt"
 needs_cuda = pytest.mark.skipif(
-    "libc10_cuda.so" not in libraries_of(BINARY), reason="this build has no CUDA"
+    "libc10_cuda.so" not in libraries_of(LIBEXEC), reason="this build has no CUDA"
 )
 
 
+def test_commands_that_need_no_libtorch_do_not_load_it(run, tiny_model, corpus):
+    def loads_libtorch(*arguments):
+        log = run_endprompt(*arguments, env=os.environ | {"LD_DEBUG": "files"}).stderr
+        return "libtorch_cpu.so" in log
+
+    assert not loads_libtorch("--help")
+    assert not loads_libtorch("tokenize", tiny_model, "--input", corpus)
+    assert not loads_libtorch(
+        "train", *run.arguments(), "--dry-run", "--gpu-memory=80", "--set=device=auto"
+    )
+    assert loads_libtorch("inspect", *run.arguments())
+
+
 def test_no_library_is_left_to_the_system():
-    places = {path.parent for path in libraries_of(BINARY).values()}
+    places = {path.parent for path in libraries_of(LIBEXEC).values()}
     carried = {place for place in places if "site-packages" not in place.parts}
     assert (
         ROOT / "build/lib/endprompt"
@@ -28,13 +42,14 @@ def test_no_library_is_left_to_the_system():
 
 def test_libraries_of_the_same_names_elsewhere_are_not_loaded(tmp_path):
     """As after `module load cuda`, or in a folder that holds someone's build."""
-    for name in libraries_of(BINARY):
+    for name in libraries_of(LIBEXEC):
         (tmp_path / name).write_text("not a library")
     environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
-    assert run_endprompt("--version", env=environment, cwd=tmp_path).stdout
+    for program in (BINARY, LIBEXEC):
+        assert run_endprompt("--version", env=environment, cwd=tmp_path, program=program).stdout
 
 
-@pytest.mark.parametrize("binary", ["bin/endprompt", "lib/libendprompt.so"])
+@pytest.mark.parametrize("binary", ["bin/endprompt", "libexec/endprompt", "lib/libendprompt.so"])
 def test_a_run_path_never_names_the_working_directory(binary):
     sections = subprocess.check_output(["readelf", "-d", ROOT / "build" / binary], text=True)
     (path,) = re.findall(r"\(RPATH\).*\[(.*)\]", sections)

@@ -52,6 +52,18 @@ def test_greedy_tokens_equal_transformers_batched_or_alone(family, generate, tmp
         assert [row["token_ids"] for row in rows] == expected
 
 
+@pytest.mark.any_device
+def test_sequences_that_come_and_go_do_not_touch_each_others_caches(tiny_model, generate):
+    draws = random.Random(0)
+    requests = []
+    for longest in [8] * 8 + [90] * 12 + [20] * 8:  # So that the caches' memory has to grow.
+        count = draws.randrange(1, 12)
+        ids = draws.choices(range(5, 200), k=draws.randrange(1, longest))
+        requests.append({"input_ids": ids, "max_new_tokens": count, "min_new_tokens": count})
+    alone = generate(tiny_model, requests, "--batch-size=1")
+    assert generate(tiny_model, requests, "--batch-size=4") == alone
+
+
 def test_real_smollm2(smollm2, generate):
     model, tokenizer = oracle.load(smollm2), AutoTokenizer.from_pretrained(smollm2)
     prompts = ["The capital of France is", "def fibonacci(n):<|endoftext|>你好", PROSE[:5500]]

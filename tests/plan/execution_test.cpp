@@ -43,7 +43,8 @@ TEST(Execution, EveryKeyComesThroughBothStages) {
                                        "eval.enabled=false",
                                        "eval.files=e",
                                        "eval.depths=2",
-                                       "checkpoint.keep=5"};
+                                       "checkpoint.background=false",
+"checkpoint.keep=5"};
   EXPECT_EQ(settings_of(stored_with(given).config), settings_of(config_with(given)));
   for (const auto& [key, value] : settings_of(stored_with({}).config))
     EXPECT_NE(value, "auto") << key;
@@ -76,6 +77,19 @@ TEST(Execution, OneGpuOffloadsItsMomentsRatherThanRecompute) {
     EXPECT_FALSE(other.offload);
     EXPECT_GT(other.recompute, 0);
   }
+}
+
+TEST(Execution, CheckpointsAreWrittenInTheBackgroundWhereTheHostHasRoom) {
+  Hardware roomy = gpus(1);
+  roomy.host_bytes = int64_t{128} << 30;
+  const Execution execution = execution_of({}, roomy);
+  EXPECT_EQ(execution.snapshot_bytes, execution.costs.checkpoint_bytes);
+  EXPECT_EQ(execution_of({"checkpoint.background=false"}, roomy).snapshot_bytes, 0);
+
+  Hardware cramped = gpus(1);  // Room for the moments, or for the snapshot, but not for both.
+  cramped.host_bytes = int64_t{80} << 30;
+  EXPECT_EQ(execution_of({}, cramped, stored_with({}, roomy)).snapshot_bytes, 0);
+  EXPECT_THROW(execution_of({"checkpoint.background=true"}, cramped), InputError);
 }
 
 TEST(Execution, EvaluationGivesWayUnlessItIsAskedFor) {

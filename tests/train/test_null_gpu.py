@@ -156,6 +156,40 @@ def test_generate_and_eval(capability, precision, model, corpus, node):
     assert [row["length"] for row in report["retrieval"]] == [256, 5000]
 
 
+def events_of_generate(model, rows, node, *flags):
+    lines = "".join(json.dumps(row) + "\n" for row in rows)
+    (node.log / "requests").write_text(lines)
+    run_endprompt("generate", model, "--input", node.log / "requests", *flags, program=PROGRAM)
+    return node.events()
+
+
+def test_a_token_takes_as_many_launches_for_eight_sequences_as_for_two(model, node):
+    def launches_for_a_token(sequences):
+        rows = [{"input_ids": [5] * (9 + i)} for i in range(sequences)]
+        short, long = (
+            events_of_generate(model, [row | {"max_new_tokens": n} for row in rows], node)
+            for n in (2, 3)
+        )
+        return len(details(long, "launch")) - len(details(short, "launch"))
+
+    assert launches_for_a_token(8) == launches_for_a_token(2) > 0
+
+
+@pytest.mark.parametrize(("capability", "calls"), [(90, 5), (80, 0)])
+def test_whole_chunks_of_a_prompt_go_to_cudnn_where_it_is_preferred(capability, calls, model, node):
+    node.install(1, capability)
+    short, long = (
+        sum("cudnn" in name for name in details(events, "launch"))
+        for length in (100, 3 * 4096 + 100)
+        for events in [
+            events_of_generate(
+                model, [{"input_ids": [5] * length, "max_new_tokens": 1}], node, "--window=16k"
+            )
+        ]
+    )
+    assert long - short == 2 * calls  # In each of two blocks.
+
+
 def test_extend(model, corpus, node, tmp_path):
     node.install(1, 90)
     for name, data in (("given", ["--data", corpus]), ("written", [])):
@@ -255,6 +289,14 @@ def test_a_steady_step_of_8b_keeps_to_its_plan(
         # The loss, the gradient's norm and the ranks' flags are read, all after the update.
         assert (step["wait"], step["pageable_copy"]) == (3, 1)
         assert step["allocate"] == step["free"] == step["pin"] == 0
+
+
+def test_loading_never_waits_for_the_device(eight_billion, model, node):
+    small, large = (
+        Counter(kind for kind, _ in events_of_generate(each, [], node))
+        for each in (model, eight_billion)
+    )
+    assert (large["wait"], large["pageable_copy"]) == (small["wait"], small["pageable_copy"])
 
 
 @pytest.fixture

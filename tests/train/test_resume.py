@@ -30,6 +30,7 @@ def snapshot(folder):
         (1, {}),
         (1, {"train__precision": "bf16", "train__state": "bf16", "train__micro_batch_size": 2}),
         (2, {"train__sharding": "parameters"}),
+        (2, {"checkpoint__background": True}),
     ],
 )
 def test_kill_9_at_random_moments_changes_nothing(ranks, settings, run):
@@ -68,6 +69,33 @@ def test_a_signal_saves_and_stops(stop, ranks, run):
     calm = run.beside("calm")
     calm.train("--nproc", ranks, train__steps=steps + 2)
     assert_identical(run, calm)
+
+
+@pytest.mark.parametrize(("ranks", "settings"), [(1, {}), (3, {"lora__rank": 4})])
+def test_a_checkpoint_written_in_the_background_holds_its_own_step(ranks, settings, run):
+    run.settings |= settings | {"train__steps": 6, "checkpoint__every_steps": 1}
+    run.settings["checkpoint__keep"] = 6
+    behind = run.beside("behind", checkpoint__background=True)
+    for each in (run, behind):
+        each.train("--nproc", ranks)
+    ours, theirs = (
+        {
+            file.relative_to(each.folder): file.read_bytes()
+            for file in each.folder.rglob("*.safetensors")
+        }
+        for each in (behind, run)
+    )
+    assert len(behind.checkpoints()) == 6
+    assert ours == theirs
+
+
+def test_a_write_that_fails_in_the_background_ends_the_run(run):
+    run.train(train__steps=1)
+    largest = max(file.stat().st_size for file in run.folder.rglob("weights-*"))
+    settings = {"checkpoint__background": True, "checkpoint__every_steps": 2, "train__steps": 50}
+    log = run.train(**settings, prefix=["prlimit", f"--fsize={largest - 1}"], status=1).stderr
+    assert "File too large" in log and "with the first 1 saved" in log
+    assert [path.name for path in (run.folder / "checkpoints").iterdir()] == ["step-00000001"]
 
 
 def test_a_finished_run_is_left_alone_or_given_more_steps(run):

@@ -16,6 +16,9 @@ std::filesystem::path user_cache_folder();
 /// A null-terminated list for exec, which points into `strings`.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
+/// The file that this process runs.
+std::filesystem::path own_program();
+
 /// Loads one of our modules from the run path, and finds a function in it.
 void* load_function(const char* module, const char* name);
 

@@ -23,8 +23,18 @@ struct Hypothesis {
   std::optional<double> gpu_gibibytes;
 };
 
-/// Plans a run from the model's config.json. To count steps, a budget in epochs tokenizes the
-/// corpus.
+struct Gpus {
+  int count;
+  int64_t memory_bytes;
+  bool have_fp8;
+};
+
+/// Plans a run from the model's config.json, on a machine with `gpus`. To count steps, a budget in
+/// epochs tokenizes the corpus.
+void print_plan(const Config& given, const Hypothesis& hypothesis, std::optional<Gpus> gpus,
+                std::ostream& out);
+
+/// The same, with this machine's GPUs.
 void dry_run(const Config& given, const Hypothesis& hypothesis, std::ostream& out);
 
 struct InspectOptions {

@@ -204,6 +204,7 @@ struct Config {
     int64_t every_steps{};
     int64_t keep{};
     int64_t timeout_seconds{};
+    Auto<bool> background;
   } checkpoint;
 
   /// The keys that no file or override named, with the defaults that they got.

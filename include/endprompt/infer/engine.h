@@ -4,27 +4,11 @@
 #include <span>
 #include <vector>
 
+#include "endprompt/infer/kv_cache.h"
 #include "endprompt/model/decoder.h"
 #include "endprompt/tokenizer/tokenizer.h"
 
 namespace endprompt::infer {
-
-/// One sequence's keys and values, allocated once for its whole length.
-class KvCache {
- public:
-  KvCache(const hf::Architecture& model, int64_t capacity, const at::TensorOptions& options);
-
-  int64_t length() const { return length_; }
-  /// Stores a block's keys and values for the next tokens, and attends to all of them so far.
-  at::Tensor attend(int64_t block, const ops::Qkv& next) const;
-  /// Call when every block has seen those tokens.
-  void advance(int64_t tokens) { length_ += tokens; }
-
- private:
-  at::Tensor entries_;  // [blocks, 2, capacity, KV heads, head size]
-  std::vector<int64_t> sliding_windows_;
-  int64_t length_ = 0;
-};
 
 /// How well the model predicts each token of a text.
 struct Scores {
@@ -51,7 +35,7 @@ class Engine {
 
   /// The logits [1, vocabulary] that follow `prompt`.
   at::Tensor prefill(KvCache& cache, std::span<const TokenId> prompt) const;
-  /// Adds one token to each sequence. Logits [sequences, vocabulary].
+  /// Adds one token to each sequence. The caches are parts of one. Logits [sequences, vocabulary].
   at::Tensor decode(std::span<KvCache* const> caches, std::span<const TokenId> tokens) const;
   /// Of `tokens[first]` and those after it. `first` is at least 1. `positions` has one for each
   /// token; without it they count from 0.
@@ -59,14 +43,16 @@ class Engine {
                std::span<const int64_t> positions = {}) const;
 
  private:
+  using Attend = std::function<at::Tensor(int64_t block, const ops::Qkv&)>;
+
   struct Output {
     Residual stream;
     Head head;
   };
 
-  /// `tokens` holds equally many for each cache. Without `positions`, they follow on from it.
-  Output advance(std::span<KvCache* const> caches, std::span<const TokenId> tokens,
-                 std::vector<int64_t> positions = {}) const;
+  /// Runs `tokens` as one sample, whose attention is `attend`.
+  Output forward(std::span<const TokenId> tokens, const std::vector<int64_t>& positions,
+                 const Attend& attend) const;
   at::Tensor logits(const Output& output, Range rows) const;
   /// Calls `visit(range, output)` for each chunk of `tokens`.
   template <typename Visit>

@@ -7,6 +7,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "endprompt/base/math.h"
+
 namespace endprompt::ops {
 
 /// Queries [samples, queries, heads, size], and keys and values [samples, keys, KV heads, size].
@@ -64,7 +66,26 @@ Attended amplified_attention(const Qkv& inputs, std::span<const int64_t> documen
 /// Causal attention for inference, where nearly every call has a new length.
 at::Tensor cached_attention(const Qkv& inputs);
 
-/// The same, but each query sees only the last `window` keys, its own included.
+/// The same for one sample's chunk of a size that recurs, after some earlier ones, which makes it
+/// worth cuDNN's while to prepare for the shape.
+at::Tensor chunk_attention(const Qkv& inputs);
+
+/// Where the keys of each of several sequences lie, in any order, among those of one sample.
+struct KeyRanges {
+  KeyRanges(std::vector<Range> by_sequence, c10::Device device);
+
+  std::vector<Range> ranges;
+  Segments queries;   ///< One for each sequence.
+  at::Tensor starts;  ///< As int32 on the device, with the last range's end after them.
+  at::Tensor lengths;
+  int64_t longest = 0;
+};
+
+/// Each sequence's one query, [1, sequences, heads, size], over its own keys. Flash attention does
+/// them all in one call.
+at::Tensor decoding_attention(const Qkv& inputs, const KeyRanges& keys);
+
+/// As `cached_attention`, but each query sees only the last `window` keys, its own included.
 at::Tensor sliding_attention(const Qkv& inputs, int64_t window);
 
 /// `attend(index, sample)` for each sample alone, where samples need different patterns.

@@ -26,6 +26,14 @@ inline at::Tensor convert(const at::Tensor& x, c10::ScalarType dtype) {
   return x.scalar_type() == dtype ? x : ops::empty(x.sizes(), x.options().dtype(dtype)).copy_(x);
 }
 
+/// Copies host `values` into `target`. For a GPU they are rounded into pinned memory, so that the
+/// host need not wait, and the fewest bytes cross the bus.
+inline void send(const at::Tensor& values, const at::Tensor& target) {
+  const auto staging = target.options().device(at::kCPU).pinned_memory(true);
+  target.copy_(target.is_cuda() ? at::empty(values.sizes(), staging).copy_(values) : values,
+               /*non_blocking=*/true);
+}
+
 /// Copies to the device, through pinned memory on a GPU so that the host need not wait.
 template <typename T>
 at::Tensor upload(const std::vector<T>& values, c10::Device device) {

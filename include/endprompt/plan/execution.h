@@ -15,6 +15,8 @@ struct Execution {
   MemoryPlan memory;
   PlanCosts costs;
   Config::Runtime runtime;
+  /// Each rank's copy of its state, in host memory, if checkpoints are written in the background.
+  int64_t snapshot_bytes = 0;
   /// Whether evaluation, which was left at `auto`, gave way to training.
   bool evaluation_left_out = false;
 };

@@ -25,7 +25,10 @@ class TrainingState : public Parameters, public Gradients {
   /// Those that a checkpoint of it has.
   std::vector<StatePart> parts() const;
   void load(StatePart part, const hf::TensorSource& source);
-  Checksums save(StatePart part, const fs::path& folder) const;
+  /// A part's shard of each unit.
+  std::vector<at::Tensor> shards(StatePart part) const;
+  /// Writes `shards`, which are those or a copy of them. With a copy, training may go on meanwhile.
+  Checksums save(StatePart part, std::span<const at::Tensor> shards, const fs::path& folder) const;
 
   UnitWeights weights(int64_t unit) override;
   void prefetch(int64_t unit) override;

@@ -54,7 +54,7 @@ class Bench:
             "data.files": [str(path) for path in _source_files()],
             "data.sequence_length": length,
             "data.cache_dir": str(self.scratch),
-            "context": {"target_length": 65536, "factor": factor},
+            "context": {"target_length": 65536, "rope": "linear", "factor": factor},
             "train": {"steps": steps, "batch_size": batch, "warmup_steps": 0},
             "eval.enabled": False,
         }
@@ -79,9 +79,11 @@ class Bench:
         peers: list[str],
         precision: str,
         peak: float | None,
+        distills: bool = False,
     ) -> Contest:
         """`peak` is the device's nominal FLOP/s, for MFU."""
         shared = self._prepare(length, batch, steps + 1)
+        objective = ["train.objective=distill", "train.parameters=attention"] if distills else []
         ceiling = run_peer("gemm_ceiling", device=self.device)
         flops_per_token = 0.0
 
@@ -94,14 +96,14 @@ class Bench:
 
         def ours() -> Figures:
             nonlocal flops_per_token
-            *_, last = lines = self._metrics(f"train.precision={precision}")
+            *_, last = lines = self._metrics(f"train.precision={precision}", *objective)
             flops_per_token = last["model_flops_per_second"] / last["tokens_per_second"]
             rate = median(line["tokens_per_second"] for line in lines[1:])
             memory = last["peak_memory_bytes"] / 2**30
             return rated({"tokens/s": rate, "peak GiB": memory, "last loss": last["loss"]})
 
         def theirs(peer: str) -> Figures:
-            return rated(run_peer("train", **shared, setting=peer))
+            return rated(run_peer("train", **shared, setting=peer, distills=distills))
 
         contest: Contest = {"endprompt": ours}
         return contest | {f"transformers, {peer}": partial(theirs, peer) for peer in peers}
@@ -124,15 +126,19 @@ class Bench:
         }
         return curves | {"plain bf16, in transformers": run_peer("plain_bf16", **shared)}
 
-    def generate(self, length: int, new_tokens: int) -> Contest:
+    def generate(self, length: int, new_tokens: int, batch: int, temperature: float) -> Contest:
         """`length` counts the prompt and the new tokens, so that it can be the whole window."""
-        prompt = random.Random(0).choices(range(2, 256), k=length - new_tokens)
+        draws = random.Random(0)
         limits = {"max_new_tokens": new_tokens, "min_new_tokens": new_tokens}
-        requests = self.scratch / "request.json"
-        requests.write_text(json.dumps({"input_ids": prompt} | limits))
+        sampling = {"temperature": temperature, "top_p": 0.9} if temperature else {}
+        prompts = (draws.choices(range(2, 256), k=length - new_tokens) for _ in range(batch))
+        requests = self.scratch / "requests.jsonl"
+        requests.write_text(
+            "".join(json.dumps({"input_ids": ids} | limits | sampling) + "\n" for ids in prompts)
+        )
 
         def ours() -> Figures:
-            files = ["--input", requests, "--output", "-"]
+            files = ["--input", requests, "--output", "-", "--batch-size", batch]
             log = endprompt("generate", self.model, *files, "--device", self.device).stderr
             prefill, decoding = map(float, re.findall(r"([\d.]+) tokens/s", log))
             return {"prefill tokens/s": prefill, "decoding tokens/s": decoding}
@@ -141,6 +147,32 @@ class Bench:
             run_peer, "generate", model=self.model, device=self.device, requests=requests
         )
         return {"endprompt": ours, "transformers": theirs}
+
+    def evaluate(self, length: int) -> Contest:
+        """One prompt of the exam."""
+
+        def ours() -> Figures:
+            exam = ["--lengths", length, "--samples", 1, "--depths", 1, "--device", self.device]
+            return {"seconds": seconds_of("eval", self.model, *exam)}
+
+        theirs = partial(run_peer, "score", model=self.model, device=self.device, length=length)
+        return {"endprompt": ours, "transformers": theirs}
+
+    def start(self) -> Contest:
+        """The commands that do next to nothing."""
+        self._prepare(length=64, batch=1, steps=1)
+        row = self.scratch / "row.jsonl"
+        row.write_text(json.dumps({"text": "One row."}))
+        commands: dict[str, list[object]] = {
+            "--help": ["--help"],
+            "tokenize": ["tokenize", self.model, "--input", row],
+            "--dry-run": ["train", "--config", self.scratch / "train.json", "--dry-run"],
+        }
+        return {
+            "endprompt": lambda: {
+                f"{name} ms": 1000 * seconds_of(*command) for name, command in commands.items()
+            }
+        }
 
     def files(self) -> Contest:
         self._prepare(length=64, batch=1, steps=1)

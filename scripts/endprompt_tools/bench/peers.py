@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -19,6 +20,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 Figures = dict[str, float]
+Losses = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # From logits and ids, by token.
 
 
 def _now(device: str) -> float:
@@ -39,12 +41,34 @@ def _peak_gib(device: str) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**20
 
 
+def _for_inference(model: str, device: str) -> Any:
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
+    return AutoModelForCausalLM.from_pretrained(model, dtype=dtype).to(device)
+
+
 def _extended(model: str, factor: int, dtype: torch.dtype) -> Any:
     rope = {"rope_type": "linear", "factor": float(factor), "rope_theta": 1e4}
     return AutoModelForCausalLM.from_pretrained(model, dtype=dtype, rope_parameters=rope).train()
 
 
-def _steps(network: Any, samples: str, batch: int, micro_batch: int) -> Iterator[tuple[float, int]]:
+def _next_token_losses(logits: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    # Shifting the targets instead of the logits spares a copy of the largest tensor.
+    return torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1).float(), ids.roll(-1, 1).flatten(), reduction="none"
+    )
+
+
+def _divergences(teacher: Any, logits: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    with torch.no_grad():
+        wanted = teacher(ids, use_cache=False).logits.log_softmax(-1, torch.float32)
+    found = logits.log_softmax(-1, torch.float32)
+    each = torch.nn.functional.kl_div(found, wanted, reduction="none", log_target=True)
+    return each.sum(-1).flatten()
+
+
+def _steps(
+    network: Any, samples: str, batch: int, micro_batch: int, losses: Losses = _next_token_losses
+) -> Iterator[tuple[float, int]]:
     """Takes a step of fused AdamW for each batch of endprompt's samples: its loss and tokens."""
     device = network.device.type
     optimizer = torch.optim.AdamW(network.parameters(), lr=2e-5, weight_decay=0, fused=True)
@@ -59,10 +83,7 @@ def _steps(network: Any, samples: str, batch: int, micro_batch: int) -> Iterator
         for ids, positions, weights in zip(*(c.split(micro_batch) for c in columns), strict=True):
             with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
                 logits = network(ids, torch.ones_like(ids), positions, use_cache=False).logits
-            # Shifting the targets instead of the logits spares a copy of the largest tensor.
-            each = torch.nn.functional.cross_entropy(
-                logits.flatten(0, 1).float(), ids.roll(-1, 1).flatten(), reduction="none"
-            )
+            each = losses(logits, ids)
             del logits
             loss = (each * weights.flatten()).sum()
             loss.backward()
@@ -79,9 +100,16 @@ def plain_bf16(model: str, device: str, samples: str, batch: int, factor: int) -
     return [loss for loss, _ in _steps(network, samples, batch, micro_batch=1)]
 
 
-def train(model: str, device: str, samples: str, batch: int, factor: int, setting: str) -> Figures:
+def train(
+    model: str, device: str, samples: str, batch: int, factor: int, setting: str, distills: bool
+) -> Figures:
     """On fp32 weights, under bf16 autocast on a GPU."""
     network = _extended(model, factor, torch.float32).to(device)
+    objective: Losses = _next_token_losses
+    if distills:
+        objective = partial(_divergences, _for_inference(model, device))
+        for name, weight in network.named_parameters():
+            weight.requires_grad_("self_attn" in name)
     if setting == "checkpointed":
         network.gradient_checkpointing_enable()
     if setting == "liger":
@@ -92,7 +120,7 @@ def train(model: str, device: str, samples: str, batch: int, factor: int, settin
         for block in network.model.layers:
             block.compile()
     rates, losses, start = [], [], _now(device)
-    for loss, tokens in _steps(network, samples, batch, micro_batch=batch):
+    for loss, tokens in _steps(network, samples, batch, micro_batch=batch, losses=objective):
         losses.append(loss)
         rates.append(tokens / (_now(device) - start))
         start = _now(device)
@@ -110,10 +138,10 @@ def gemm_ceiling(device: str) -> float:
 
 
 def generate(model: str, device: str, requests: str) -> Figures:
-    dtype = torch.bfloat16 if device == "cuda" else torch.float32
-    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype).to(device)
-    request = json.loads(Path(requests).read_text())
-    ids, count = torch.tensor([request["input_ids"]], device=device), request["max_new_tokens"]
+    network = _for_inference(model, device)
+    rows = [json.loads(line) for line in Path(requests).read_text().splitlines()]
+    ids = torch.tensor([row["input_ids"] for row in rows], device=device)
+    count = rows[0]["max_new_tokens"]
     times: list[float] = []
 
     class Clock:
@@ -126,12 +154,28 @@ def generate(model: str, device: str, requests: str) -> Figures:
             pass
 
     options = {"do_sample": False, "pad_token_id": 0, "min_new_tokens": count}
+    if "temperature" in rows[0]:
+        options |= {key: rows[0][key] for key in ("temperature", "top_p")}
+        options |= {"do_sample": True, "top_k": 0}
     mask = torch.ones_like(ids)
     network.generate(ids, attention_mask=mask, max_new_tokens=count, streamer=Clock(), **options)
     return {
         "prefill tokens/s": ids.numel() / (times[1] - times[0]),
-        "decoding tokens/s": (count - 1) / (times[-1] - times[1]),
+        "decoding tokens/s": len(rows) * (count - 1) / (times[-1] - times[1]),
     }
+
+
+def score(model: str, device: str, length: int) -> Figures:
+    """Loading, and scoring the end of a prompt, where an exam's answers are."""
+    import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
+
+    @torch.inference_mode()
+    def work() -> None:
+        ids = torch.randint(256, (1, length), device=device)
+        network = _for_inference(model, device)
+        network(ids, use_cache=False, logits_to_keep=min(256, length)).logits.log_softmax(-1)
+
+    return {"seconds": _timed(device, work)}
 
 
 def tokenize(model: str, rows: str) -> Figures:

@@ -12,4 +12,4 @@ file(CREATE_LINK libcuda.so.1 ${CMAKE_CURRENT_BINARY_DIR}/libnvidia-ml.so.1 SYMB
 list(APPEND CMAKE_INSTALL_RPATH ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(endprompt_null_gpu startup_check.cpp)
 target_link_libraries(endprompt_null_gpu PRIVATE
-  "-Wl,--push-state,--no-as-needed" null_gpu "-Wl,--pop-state" endprompt_cli)
+  "-Wl,--push-state,--no-as-needed" null_gpu "-Wl,--pop-state" endprompt_cli endprompt_libtorch_commands)
