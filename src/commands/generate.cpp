@@ -117,8 +117,11 @@ class Generation {
   }
 
   void run(const infer::LoadedModel& model, const infer::Client& client) const {
+    const auto bytes = [&](int64_t tokens) {
+      return inference_bytes(place_.model, tokens, place_.kind, place_.precision);
+    };
     const int64_t cache_bytes =
-        place_.cache_bytes - inference_bytes(place_.model, 0, place_.kind, place_.precision);
+        model.engine.cache_bytes((place_.cache_bytes - bytes(0)) / (bytes(1) - bytes(0)));
     const infer::GenerationSpeed speed =
         infer::generate(model.engine, tokenizer_, {options_.batch_size, cache_bytes}, client);
     spdlog::info("read {} tokens at {:.1f} tokens/s; decoded {} at {:.2f} tokens/s",

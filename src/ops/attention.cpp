@@ -234,7 +234,7 @@ KeyRanges::KeyRanges(std::vector<Range> by_sequence, c10::Device device)
 }
 
 Tensor decoding_attention(const Qkv& inputs, const KeyRanges& keys) {
-  if (flash_decodes(inputs.q)) return flash_decoding(inputs, keys);
+  if (flash_decodes(inputs)) return flash_decoding(inputs, keys);
   std::vector<Tensor> outputs;
   for (const auto [sequence, range] : std::views::enumerate(keys.ranges)) {
     outputs.push_back(cached_attention({inputs.q.narrow(kTokens, sequence, 1),

@@ -124,7 +124,14 @@ AttentionKernel packed_flash_kernel(const Segments& segments) {
   }};
 }
 
-bool flash_decodes(const Tensor& q) { return flash_takes(q) && q.size(3) % kHeadSizeMultiple == 0; }
+bool flash_decodes(const Qkv& inputs) {
+  const Tensor& q = inputs.q;
+  // This call divides a head's keys among blocks of threads only if heads are grouped. Otherwise
+  // the heads alone must fill the GPU.
+  constexpr int64_t kMultiprocessors = 128;
+  const bool fills = q.size(2) > inputs.k.size(2) || q.size(1) * q.size(2) >= kMultiprocessors;
+  return flash_takes(q) && q.size(3) % kHeadSizeMultiple == 0 && fills;
+}
 
 Tensor flash_decoding(const Qkv& inputs, const KeyRanges& keys) {
   const Qkv x = each_of(inputs, [](const Tensor& t) { return t.squeeze(0); });

@@ -27,9 +27,9 @@ AttentionKernel any_length_kernel(const at::Tensor& q);
 /// For one sample, in one call.
 AttentionKernel packed_flash_kernel(const Segments& segments);
 
-/// `decoding_attention` in one call, for the queries that `flash_decodes`.
+/// `decoding_attention` in one call, for inputs that `flash_decodes`.
 at::Tensor flash_decoding(const Qkv& inputs, const KeyRanges& keys);
-bool flash_decodes(const at::Tensor& q);
+bool flash_decodes(const Qkv& inputs);
 
 /// Fits the inputs to what `kernel` takes, and its results to `Attended`.
 Attended library_attention(const AttentionKernel& kernel, const Qkv& inputs, Mask mask);

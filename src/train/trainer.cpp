@@ -50,6 +50,7 @@ class Trainer {
     try {
       return loop();
     } catch (const std::exception& error) {
+      if (job_.alone()) finish_saving();  // Several ranks could no longer agree on it.
       throw std::runtime_error(std::format("{}; stopped at step {}, with the first {} saved",
                                            first_line_of(error), progress_.step, saved_step_));
     }
@@ -200,6 +201,7 @@ class Trainer {
 
   void evaluate(const Decoder& decoder, int64_t step) {
     if (!setup_.evaluator) return;
+    finish_saving();  // A failure here must not cost the checkpoint.
     setup_.evaluator->measure({decoder, state_, ops::dtype_of(setup_.execution.memory.precision)},
                               group_, step);
   }

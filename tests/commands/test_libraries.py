@@ -30,6 +30,17 @@ def test_commands_that_need_no_libtorch_do_not_load_it(run, tiny_model, corpus):
     assert loads_libtorch("inspect", *run.arguments())
 
 
+@pytest.mark.parametrize(
+    ("given", "spins"),
+    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+def test_threads_soon_give_up_their_core_unless_told_otherwise(given, spins, run):
+    environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    environment |= given | {"OMP_DISPLAY_ENV": "verbose"}
+    log = run_endprompt("inspect", *run.arguments(), env=environment).stderr
+    assert re.findall(r"GOMP_SPINCOUNT = '(\d+)'", log)[-1] == str(spins)
+
+
 def test_no_library_is_left_to_the_system():
     places = {path.parent for path in libraries_of(LIBEXEC).values()}
     carried = {place for place in places if "site-packages" not in place.parts}

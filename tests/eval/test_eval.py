@@ -81,6 +81,12 @@ def test_training_measures_the_base_with_its_own_rope_and_is_not_disturbed(check
     assert_identical(checked, plain)
 
 
+def test_a_checkpoint_in_the_background_appears_before_the_evaluation(checked, corpus):
+    checked.settings |= {"eval__files": corpus, "eval__every_steps": 2}
+    log = checked.train(checkpoint__background=True, checkpoint__every_steps=2).stderr
+    assert log.index("step-00000002 in") < log.index("eval at step 2")
+
+
 def test_the_base_is_measured_without_the_gain_that_its_weights_were_given(checked, corpus):
     checked.train(context__rope="banded", eval__files=corpus, train__steps=1)
     flags = ["--data", corpus, "--lengths", "128,1100", "--depths", 2, "--samples", 2]

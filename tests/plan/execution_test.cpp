@@ -44,7 +44,7 @@ TEST(Execution, EveryKeyComesThroughBothStages) {
                                        "eval.files=e",
                                        "eval.depths=2",
                                        "checkpoint.background=false",
-"checkpoint.keep=5"};
+                                       "checkpoint.keep=5"};
   EXPECT_EQ(settings_of(stored_with(given).config), settings_of(config_with(given)));
   for (const auto& [key, value] : settings_of(stored_with({}).config))
     EXPECT_NE(value, "auto") << key;
