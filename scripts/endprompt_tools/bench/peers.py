@@ -169,13 +169,13 @@ def score(model: str, device: str, length: int) -> Figures:
     """Loading, and scoring the end of a prompt, where an exam's answers are."""
     import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
 
-    @torch.inference_mode()
     def work() -> None:
         ids = torch.randint(256, (1, length), device=device)
         network = _for_inference(model, device)
         network(ids, use_cache=False, logits_to_keep=min(256, length)).logits.log_softmax(-1)
 
-    return {"seconds": _timed(device, work)}
+    with torch.inference_mode():
+        return {"seconds": _timed(device, work)}
 
 
 def tokenize(model: str, rows: str) -> Figures:
