@@ -67,6 +67,13 @@ class Checker {
     return random({tokens_, heads + 2, shape_.head_dim}).slice(1, 1, heads + 1);
   }
 
+  /// Some are zero, but never all, which would leave nothing to compare.
+  Tensor loss_weights() {
+    const Tensor weights = random_fp32({tokens_});
+    weights[0].abs_();
+    return weights.clamp_min(0);
+  }
+
   Comparison matmuls() {
     const Tensor x = random({tokens_, shape_.width});
     const Tensor w = random({shape_.vocabulary, shape_.width});
@@ -261,7 +268,7 @@ class Checker {
     const Tensor head = random({shape_.vocabulary, shape_.width}, 1 / std::sqrt(shape_.width));
     const Tensor targets =
         at::randint(shape_.vocabulary, {tokens_}, generator_).to(hidden.device());
-    const Tensor weights = random_fp32({tokens_}).clamp_min(0);
+    const Tensor weights = loss_weights();
     const std::vector leaves{leaf(hidden), leaf(head)};
     const Tensor expected = reference::head_loss(leaves[0], leaves[1], targets, weights);
     const auto grads = gradients(expected, expected.new_ones({}), leaves);
@@ -278,7 +285,7 @@ class Checker {
   Comparison divergence() {
     const Tensor logits = random({tokens_, shape_.vocabulary}, 3);
     const Tensor teacher = random(logits.sizes(), 3);
-    const Tensor weights = random_fp32({tokens_}).clamp_min(0);
+    const Tensor weights = loss_weights();
     const Tensor losses = random_fp32({tokens_});
     const Tensor exact = leaf(logits);
     const Tensor expected = reference::kl_divergence(exact, teacher.to(at::kDouble), weights);

@@ -88,7 +88,7 @@ int main(int argc, char** argv) try {
     for (const Comparison& check :
          compare_with_references(c10::kCPU, precision, {1, 3, 2, 1, 20, 523, 601})) {
       if (check.passed()) continue;
-      std::cerr << check.op << " differs from its reference\n";
+      std::cerr << check.op << " differs from its reference by " << check.error << '\n';
       ++failures;
     }
   }
