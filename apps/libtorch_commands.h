@@ -1,5 +1,5 @@
 // Loading LibTorch takes longer than many commands do, so the command line is linked twice:
-// bin/endprompt without it, and libexec/endprompt with it.
+// bin/endprompt without it, and libexec/endprompt-libtorch with it.
 
 #pragma once
 
@@ -26,8 +26,8 @@ struct LibTorchCommands {
   decltype(&endprompt::doctor) doctor;
 };
 
-/// In bin/endprompt this does not return: libexec/endprompt takes over the process, and starts on
-/// the same `arguments`. Call it before reading any input, which may be a pipe.
+/// In bin/endprompt this does not return: libexec/endprompt-libtorch takes over the process, and
+/// starts on the same `arguments`. Call it before reading any input, which may be a pipe.
 LibTorchCommands with_libtorch(const Arguments& arguments);
 
 }  // namespace endprompt::cli

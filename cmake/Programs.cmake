@@ -1,4 +1,4 @@
-# bin/endprompt, which has no LibTorch, and libexec/endprompt, to which it hands the commands that need it.
+# bin/endprompt, which has no LibTorch, and libexec/endprompt-libtorch, to which it hands the commands that need it.
 
 add_library(endprompt_cli OBJECT apps/main.cpp apps/commands.cpp)
 target_link_libraries(endprompt_cli PUBLIC endprompt_plan CLI11::CLI11)
@@ -8,7 +8,7 @@ add_library(endprompt_libtorch_commands OBJECT apps/libtorch_commands.cpp)
 target_link_libraries(endprompt_libtorch_commands PUBLIC endprompt_commands)
 
 add_executable(endprompt_libexec)
-set_target_properties(endprompt_libexec PROPERTIES OUTPUT_NAME endprompt
+set_target_properties(endprompt_libexec PROPERTIES OUTPUT_NAME endprompt-libtorch
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 target_link_libraries(endprompt_libexec PRIVATE endprompt_cli endprompt_libtorch_commands)
 

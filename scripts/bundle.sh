@@ -26,7 +26,7 @@ ln -s ../../../configs "$bundle/build/share/endprompt/configs"  # Where recipes 
 for program in "${programs[@]}"; do
   strip -o "$bundle/build/bin/$program" "build-bundle/bin/$program"
 done
-strip -o "$bundle/build/libexec/endprompt" build-bundle/libexec/endprompt
+strip -o "$bundle/build/libexec/endprompt-libtorch" build-bundle/libexec/endprompt-libtorch
 
 install --target "$bundle/python" 'pytest>=9.2,<10'
 install --no-deps --target "$stage/tool" 'nvidia-cuda-sanitizer-api==13.0.*'  # The driver's release.

@@ -82,6 +82,10 @@ def test_an_outside_program_trains_with_the_installed_library(run, tmp_path):
         model,
         "--dry-run",
     ]
-    for program in (prefix / "bin/endprompt", prefix / "libexec/endprompt", build / "outside"):
+    for program in (
+        prefix / "bin/endprompt",
+        prefix / "libexec/endprompt-libtorch",
+        build / "outside",
+    ):
         assert libraries_of(program)["libstdc++.so.6"].is_relative_to(prefix)
     assert "-> 32768" in subprocess.check_output(installed, cwd=tmp_path, text=True)

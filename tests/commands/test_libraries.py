@@ -11,7 +11,7 @@ import torch
 from support.libraries import libraries_of
 from support.runs import BINARY, ROOT, assert_refused, run_endprompt
 
-LIBEXEC = ROOT / "build/libexec/endprompt"
+LIBEXEC = ROOT / "build/libexec/endprompt-libtorch"
 needs_cuda = pytest.mark.skipif(
     "libc10_cuda.so" not in libraries_of(LIBEXEC), reason="this build has no CUDA"
 )
@@ -60,7 +60,9 @@ def test_libraries_of_the_same_names_elsewhere_are_not_loaded(tmp_path):
         assert run_endprompt("--version", env=environment, cwd=tmp_path, program=program).stdout
 
 
-@pytest.mark.parametrize("binary", ["bin/endprompt", "libexec/endprompt", "lib/libendprompt.so"])
+@pytest.mark.parametrize(
+    "binary", ["bin/endprompt", "libexec/endprompt-libtorch", "lib/libendprompt.so"]
+)
 def test_a_run_path_never_names_the_working_directory(binary):
     sections = subprocess.check_output(["readelf", "-d", ROOT / "build" / binary], text=True)
     (path,) = re.findall(r"\(RPATH\).*\[(.*)\]", sections)
