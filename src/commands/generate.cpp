@@ -120,10 +120,9 @@ class Generation {
     const auto bytes = [&](int64_t tokens) {
       return inference_bytes(place_.model, tokens, place_.kind, place_.precision);
     };
-    const int64_t cache_bytes =
-        model.engine.cache_bytes((place_.cache_bytes - bytes(0)) / (bytes(1) - bytes(0)));
+    const int64_t tokens = (place_.cache_bytes - bytes(0)) / (bytes(1) - bytes(0));
     const infer::GenerationSpeed speed =
-        infer::generate(model.engine, tokenizer_, {options_.batch_size, cache_bytes}, client);
+        infer::generate(model.engine, tokenizer_, {options_.batch_size, tokens}, client);
     spdlog::info("read {} tokens at {:.1f} tokens/s; decoded {} at {:.2f} tokens/s",
                  speed.prefill.tokens, speed.prefill.rate(), speed.decoding.tokens,
                  speed.decoding.rate());

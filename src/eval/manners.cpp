@@ -82,7 +82,7 @@ double ChatBaseline::share_that_stops(const infer::Engine& engine) const {
   };
   // There is room for a cache of the whole window.
   infer::generate(
-      engine, tokenizer_, {count, engine.cache_bytes(engine.decoder().architecture().window)},
+      engine, tokenizer_, {count, engine.decoder().architecture().window},
       {next, [&](const infer::Completion& answer) { stopped += answer.stopped ? 1 : 0; }});
   return stopped / double(count);
 }

@@ -15,11 +15,6 @@ Engine::Engine(const Decoder& decoder, Parameters& parameters, c10::ScalarType d
       parameters_(parameters),
       options_(at::TensorOptions(dtype).device(decoder.device())) {}
 
-int64_t Engine::cache_bytes(int64_t capacity) const {
-  return kv_cache_elements(decoder_.architecture(), capacity) *
-         static_cast<int64_t>(options_.dtype().itemsize());
-}
-
 Engine::Output Engine::forward(std::span<const TokenId> tokens,
                                const std::vector<int64_t>& positions, const Attend& attend) const {
   Pass pass = decoder_.begin(ops::upload(positions, decoder_.device()), 1);

@@ -68,8 +68,7 @@ void choose(const at::Tensor& logits, std::span<Sequence* const> sequences,
 /// The memory that the live sequences' caches share.
 class CacheSpace {
  public:
-  CacheSpace(const Engine& engine, int64_t most_bytes)
-      : engine_(engine), most_rows_(most_bytes / engine.cache_bytes(1)) {}
+  CacheSpace(const Engine& engine, int64_t most_rows) : engine_(engine), most_rows_(most_rows) {}
 
   /// A cache for the first of `waiting`, if there is room. There always is once none is `live`.
   std::optional<KvCache> take(const std::list<Sequence>& live, const std::deque<Request>& waiting) {
@@ -122,7 +121,7 @@ GenerationSpeed generate(const Engine& engine, const Tokenizer& tokenizer, Batch
   int64_t admitted = 0;
   int64_t emitted = 0;
   std::deque<Request> waiting;
-  CacheSpace space(engine, limits.cache_bytes);
+  CacheSpace space(engine, limits.cached_tokens);
 
   const auto retire = [&] {
     live.remove_if([&](Sequence& sequence) {

@@ -31,7 +31,6 @@ class Engine {
   KvCache new_cache(int64_t capacity) const {
     return {decoder_.architecture(), capacity, options_};
   }
-  int64_t cache_bytes(int64_t capacity) const;
 
   /// The logits [1, vocabulary] that follow `prompt`.
   at::Tensor prefill(KvCache& cache, std::span<const TokenId> prompt) const;

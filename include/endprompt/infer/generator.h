@@ -11,7 +11,7 @@ namespace endprompt::infer {
 
 struct BatchLimits {
   int64_t sequences;
-  int64_t cache_bytes;
+  int64_t cached_tokens;  ///< Of all the live sequences together.
 };
 
 struct Throughput {
