@@ -11,6 +11,7 @@
 #include "config/suggest.h"
 #include "config/types.h"
 #include "endprompt/base/file.h"
+#include "endprompt/base/process.h"
 #include "endprompt/base/text.h"
 
 namespace endprompt {
@@ -109,7 +110,7 @@ class Builder {
 /// `name` within `folder`. A bare name that is not there may be one of the shipped recipes.
 fs::path find_config(const fs::path& folder, const fs::path& name) {
   std::error_code absent;
-  const fs::path prefix = fs::read_symlink("/proc/self/exe", absent).parent_path().parent_path();
+  const fs::path prefix = own_program().parent_path().parent_path();
   const fs::path shipped = prefix / "share/endprompt/configs" / name;
   const bool local =
       name.has_parent_path() || fs::exists(folder / name, absent) || !fs::exists(shipped, absent);

@@ -41,10 +41,10 @@ bool holds_chats(const std::string& entry, const CorpusSpec& spec) {
   };
   const std::vector<CorpusFile> files = find_corpus_files({&entry, 1}, spec).files;
   const CorpusFile largest = std::ranges::max(files, {}, &CorpusFile::bytes);
-  return begins_with_a_chat(std::ranges::min(
-             files, {},
-             [](const CorpusFile& each) { return each.bytes > 0 ? each.bytes : INT64_MAX; })) &&
-         (largest.hub || begins_with_a_chat(largest));
+  const CorpusFile smallest = std::ranges::min(
+      files, {}, [](const CorpusFile& each) { return each.bytes > 0 ? each.bytes : INT64_MAX; });
+  return begins_with_a_chat(smallest) &&
+         (largest.hub || largest.path == smallest.path || begins_with_a_chat(largest));
 }
 
 std::vector<Group> groups_of(const DatasetSpec& spec) {

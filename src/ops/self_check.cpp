@@ -241,12 +241,11 @@ class Checker {
       return reference::attention({leaf(q), leaf(k), leaf(v)}).slice(1, -queries);
     };
     Pairs pairs;
+    const Tensor whole = expected(length, {0, length});
     for (const int64_t queries : {int64_t{1}, length / 3 + 1})
-      pairs.emplace_back(cached_attention(last(queries, {0, length})),
-                         expected(queries, {0, length}));
+      pairs.emplace_back(cached_attention(last(queries, {0, length})), whole.slice(1, -queries));
     for (const int64_t queries : {length / 2 + 1, length})
-      pairs.emplace_back(chunk_attention(last(queries, {0, length})),
-                         expected(queries, {0, length}));
+      pairs.emplace_back(chunk_attention(last(queries, {0, length})), whole.slice(1, -queries));
 
     // Out of order and of several lengths, the first long enough for flash to split it if it can.
     const int64_t many = std::min<int64_t>(tokens_ - 1, 380);

@@ -39,7 +39,8 @@ std::optional<Checkpoint> find_resume_point(distributed::Job& job, const RunPath
 
 const Checkpointer::Shards& Checkpointer::snapshot_of(const Shards& state) {
   snapshot_.resize(state.size());
-  for (auto [copies, shards] : std::views::zip(snapshot_, state)) {
+  for (auto [copies, shards, part] : std::views::zip(snapshot_, state, state_.parts())) {
+    if (part == StatePart::kFrozen && !copies.empty()) continue;
     copies.resize(shards.size());
     for (auto [copy, shard] : std::views::zip(copies, shards)) {
       if (!copy.defined()) copy = ops::empty(shard.sizes(), shard.scalar_type());
