@@ -12,9 +12,9 @@ from support.runs import PROSE
 def test_every_answer_follows_its_cue_once_earlier_in_the_prompt(smollm2):
     judge = Judge(str(smollm2), "report", PROSE[:9000], PROSE[9000:20_000], prompts=1)
     facts = []
-    for length in (600, 5000):
+    for length in (900, 5000):
         tokens, answers = judge.prompt(length, 0)
-        assert (len(tokens), len(answers)) == (length, 16)
+        assert (len(tokens), len(answers)) == (length, 32)
         facts.append(sorted(tokens[answer] for answer in answers))
         for answer in answers:
             asked = tokens[answer.start - 2 : answer.stop]
@@ -32,7 +32,7 @@ def test_the_verdict_allows_for_the_noise_of_questions_and_seeds(distilled, outc
 
 
 def test_a_small_study_runs_and_resumes(corpus, tmp_path, monkeypatch, capsys):
-    save_random_model(tmp_path / "base", PROSE, "tiny", max_position_embeddings=1024)
+    save_random_model(tmp_path / "base", PROSE, "tiny", max_position_embeddings=2048)
     (tmp_path / "text.txt").write_text(PROSE[:20_000])
     size = sizes.Size(str(tmp_path / "base"), length=160, rate=1e-3, flops=3e9, prompts=1, seeds=1)
     monkeypatch.setitem(sizes.SIZES, "cpu", size)

@@ -1,7 +1,7 @@
 """Scores an export in transformers, on an exam that shares no code or wording with ours.
 
-A prompt hides eight numbers that differ only in their owner and eight runs of words drawn from the
-whole vocabulary, and then asks for all sixteen.
+A prompt hides sixteen numbers, in two wordings that each have eight owners, and sixteen runs of
+words drawn from the whole vocabulary. It then asks for them all.
 """
 
 import hashlib
@@ -15,9 +15,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from endprompt_tools.evaluation.process import InputError
 
-FACTS = 16
+FACTS = 32
 SHORT_LENGTH = 512
-OWNERS = ("Ada", "Boris", "Carmen", "Dmitri", "Elena", "Farid", "Greta", "Hugo", "Ingrid", "Jonas")
+OWNERS = (
+    *("Ada", "Boris", "Carmen", "Dmitri", "Elena", "Farid", "Greta", "Hugo", "Ingrid", "Jonas"),
+    *("Karim", "Lucia", "Marek", "Nadia", "Oscar", "Priya", "Rosa", "Stefan", "Tara", "Victor"),
+)
 WORDINGS = {
     "tuning": ("The ticket number of {} is", "{} lives in room", "The PIN that belongs to {} is"),
     "report": ("{} was given badge", "The account of {} ends in", "For {}, the magic number is"),
@@ -36,7 +39,8 @@ class Judge:
     def __init__(self, base: str, split: str, hay: str, short: str, prompts: int) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(base)
         self.split, self.prompts = split, prompts
-        self.name = f"{split}-{prompts}-{hashlib.sha256((hay + short).encode()).hexdigest()[:8]}"
+        texts = hashlib.sha256((hay + short).encode()).hexdigest()[:8]
+        self.name = f"{split}-{prompts}x{FACTS}-{texts}"
         self.bos: list[int] = self.tokenizer.encode("")[:1]
         self.hay, self.short = self._ids(hay), self._ids(short)
         if len(self.short) < SHORT_LENGTH:
@@ -56,13 +60,13 @@ class Judge:
     def prompt(self, length: int, index: int) -> tuple[list[int], list[slice]]:
         """Its tokens, and where the answers are. The facts do not depend on the length."""
         random = Random(f"{self.split} {index}")
-        wording = WORDINGS[self.split][index % len(WORDINGS[self.split])]
+        wordings = random.sample(WORDINGS[self.split], 2)
         facts = [
             (
-                self._ids("\n" + wording.format(owner)),
+                self._ids("\n" + wordings[i % 2].format(owner)),
                 self._ids(f" {random.randrange(1000, 10_000)}"),
             )
-            for owner in random.sample(OWNERS, FACTS // 2)
+            for i, owner in enumerate(random.sample(OWNERS, FACTS // 2))
         ]
         for _ in range(FACTS // 2):
             run = random.sample(self.words, 6)
@@ -70,6 +74,8 @@ class Judge:
         random.shuffle(facts)
         stop = self._ids(".")
         room = length - len(self.bos) - 2 * sum(len(cue + answer + stop) for cue, answer in facts)
+        if room < 0:
+            raise InputError(f"a window of {length} tokens has no room for {FACTS} facts")
         start = random.randrange(len(self.hay))
         hay = [self.hay[(start + i) % len(self.hay)] for i in range(room)]
         tokens, answers = [*self.bos], []
