@@ -85,21 +85,21 @@ class Search {
 
   /// The best few of a Latin hypercube around the start.
   std::vector<hf::Bands> narrow(const std::vector<Prompt>& spread) {
-    std::vector<hf::Bands> field(kCandidates, spec_.stretch.bands);
+    const hf::Bands start = spec_.stretch.bands;
+    std::vector<hf::Bands> field(kCandidates, start);
     const auto vary = [&](double hf::Bands::* number, bool fixed, double least, double most) {
       const Random order(Purpose::kCalibration, {static_cast<int64_t>(random_.next())});
       for (int64_t i = 0; i < kCandidates && !fixed; ++i) {
         const double place = (double(permute(i, kCandidates, order)) + 0.5) / kCandidates;
-        field[i].*number = rounded(field[i].*number * least * std::pow(most / least, place));
+        field[i].*number = rounded(least * std::pow(most / least, place));
       }
     };
-    vary(&hf::Bands::headroom, given_.headroom.has_value(), 0.6, 2);
-    vary(&hf::Bands::low, given_.low.has_value(), 0.4, 2.5);
-    vary(&hf::Bands::high, given_.high.has_value(), 0.25, 1.5);
-    for (hf::Bands& bands : field) bands.headroom = std::max(bands.headroom, 1.0);
-    std::erase_if(field, [&](const hf::Bands& bands) {
-      return bands.high <= bands.low || bands == spec_.stretch.bands;
-    });
+    vary(&hf::Bands::headroom, given_.headroom.has_value(), 1, 1.7 * start.headroom);
+    // Down to a few turns in any window, which suits a model that was trained at its full length.
+    vary(&hf::Bands::low, given_.low.has_value(), std::min(3.0, start.low / 2), 2.2 * start.low);
+    vary(&hf::Bands::high, given_.high.has_value(), std::min(24.0, start.high / 2), 2 * start.high);
+    std::erase_if(
+        field, [&](const hf::Bands& bands) { return bands.high <= bands.low || bands == start; });
     return {std::from_range, attempt_all("on spread prompts", field, spread) |
                                  std::views::take(kFinalists) |
                                  std::views::transform(&Trial::bands)};

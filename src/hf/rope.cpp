@@ -154,8 +154,14 @@ RopeRule rule_of(const Rope& rope) {
 
 Bands default_bands(const Rope& base, int64_t base_window, double factor) {
   const auto gain = [](double stretch) { return std::pow(yarn_gain(stretch), 2); };
-  if (base.scaling != Scaling::kLlama3)
-    return {.headroom = std::min(2.0, factor), .low = 4, .high = 64, .gain = gain(factor)};
+  if (base.scaling != Scaling::kLlama3) {
+    // The bands are fixed in tokens, over the windows that they were measured on.
+    const double scale = std::clamp(double(base_window) / 2048, 1.0, 4.0);
+    return {.headroom = std::min(1.4, factor),
+            .low = 5.5 * scale,
+            .high = 24 * scale,
+            .gain = gain(factor)};
+  }
   // It has its headroom, its bands and the gain for its own stretch already.
   const double before = double(base_window) / double(base.original_window);
   return {1, base.low_freq_factor, base.high_freq_factor, gain(before * factor) / gain(before)};

@@ -96,7 +96,7 @@ def test_a_run_stores_what_calibration_found_and_does_not_search_again(run, base
         in log
     )
     held_out = re.search(r"answers (\d+) at a cost of (\S+), .* answers (\d+) at (\S+)", log)
-    assert float(held_out[4]) <= float(held_out[2]) or bands["high"] == 64
+    assert float(held_out[4]) <= float(held_out[2]) or bands["high"] == 24
     assert "calibration" not in run.train(train__steps=2).stderr
     rope = config_of(run.export())["rope_scaling"]
     assert (rope["factor"], rope["high_freq_factor"]) == (2 * bands["headroom"], bands["high"])

@@ -11,7 +11,7 @@ WINDOW = 512
 
 def base_of(tmp_path, family="llama", **settings):
     folder = tmp_path / "base"
-    settings |= {"initializer_range": 0.1, "max_position_embeddings": WINDOW}
+    settings = {"initializer_range": 0.1, "max_position_embeddings": WINDOW} | settings
     save_random_model(folder, PROSE, "tiny", family, **settings)
     return folder
 
@@ -36,6 +36,25 @@ def test_the_default_export_is_banded_with_its_gain_in_the_weights(family, rank,
     export = untrained(run, "once", base, 4 * WINDOW, lora__rank=rank)
     assert_same_logits(export, oracle.load_banded(base, 4, WINDOW), 4 * WINDOW)
     assert json.loads((export / "config.json").read_text())["max_position_embeddings"] == 4 * WINDOW
+
+
+@pytest.mark.parametrize(
+    ("window", "low", "high"), [(2048, 5.5, 24), (4096, 11, 48), (8192, 22, 96), (32768, 22, 96)]
+)
+def test_the_default_bands_follow_the_window(window, low, high, run, tmp_path):
+    base = base_of(tmp_path, max_position_embeddings=window)
+    config = json.loads((untrained(run, "once", base, 4 * window) / "config.json").read_text())
+    rope = config["rope_scaling"]
+    assert (rope["factor"], rope["low_freq_factor"], rope["high_freq_factor"]) == (5.6, low, high)
+
+
+def test_a_run_resumes_with_the_bands_that_it_began_with(run, tmp_path):
+    base, bands = base_of(tmp_path), {"headroom": 2, "low": 4, "high": 64}
+    run.settings |= {"model": base, "context__target_length": 4 * WINDOW, "context__rope": "auto"}
+    run.train(train__steps=1, train__learning_rate=0, context__banded=json.dumps(bands))
+    run.train(train__steps=2, train__learning_rate=0)
+    expected = oracle.load_banded(base, 4, WINDOW, **bands)
+    assert_same_logits(run.export("--dtype", "fp32"), expected, 4 * WINDOW)
 
 
 def test_two_extensions_make_the_model_that_one_would(run, tmp_path):

@@ -36,7 +36,7 @@ def load_stretched(folder, factor):
     return load(folder, rope_parameters=rope)
 
 
-def load_banded(folder, factor, window, headroom=2, low=4, high=64, gain=None):
+def load_banded(folder, factor, window, headroom=1.4, low=5.5, high=24, gain=None):
     """The gain is transformers' own scale of the logits, so no weight changes."""
     rope = {"rope_type": "llama3", "factor": float(headroom * factor), "rope_theta": 1e4}
     rope |= {"low_freq_factor": float(low), "high_freq_factor": float(high)}
