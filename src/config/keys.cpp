@@ -81,7 +81,7 @@ std::vector<Key> keys(Config& config) {
       key("data.files", data.files, paths(), kRequired,
           "Text, rows or chats: by path, folder, glob or `hf://datasets/OWNER/NAME/GLOB`."),
       key("data.format", data.format, data_format(), "auto",
-          "Of every file. `auto` goes by its extension, or else by how it begins."),
+          "Of all of `data.files`. `auto` goes by its extension, or else by how it begins."),
       key("data.select", data.select,
           choice<Selection>({{"training", Selection::kTraining}, {"all", Selection::kAll}}),
           "training",

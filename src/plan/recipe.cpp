@@ -24,6 +24,7 @@ double distillation_rate(const hf::Layout& layout, const hf::TensorSource& weigh
 std::map<std::string, Json> recommended(const Config& config, const StoredModel& base) {
   constexpr int64_t kParametersPerToken = 500;
   constexpr int64_t kFewestSteps = 16;
+  constexpr int64_t kTokensPerRepeat = 170;
   const hf::Layout layout = hf::layout_of(base.architecture());
   const int64_t parameters = hf::parameter_count(layout);
   const int64_t length = std::min<int64_t>(base.architecture().reach() / 2, 4096);
@@ -33,6 +34,9 @@ std::map<std::string, Json> recommended(const Config& config, const StoredModel&
       {"context.method", "interleaved"}, {"data.sequence_length", length},
       {"train.objective", "distill"},    {"train.batch_size", batch},
       {"train.warmup_steps", 4},         {"train.schedule", "linear"}};
+  settings["context.interleaved.plain"] = 0.2;
+  settings["context.interleaved.repeats"] =
+      std::max<int64_t>(1, config.data.sequence_length.value_or(length) / kTokensPerRepeat);
   if (config.lora.rank == 0) settings["train.parameters"] = "attention";
   if (!names_a_budget(config)) {
     settings["train.epochs"] = nullptr;

@@ -30,6 +30,15 @@ def test_four_options_train_the_recommended_recipe(tiny_model, corpus, tmp_path)
     assert "distill" not in other
 
 
+@pytest.mark.parametrize(("flags", "repeats"), [([], 24), (["--set=data.sequence_length=1k"], 6)])
+def test_the_recipes_repeats_go_with_the_sample_length(
+    flags, repeats, tiny_model, corpus, tmp_path
+):
+    job = ["--model", tiny_model, "--data", corpus, "--target", "4x", "--out", tmp_path, *flags]
+    result = run_endprompt("train", *job, "--dry-run")
+    assert f"context.interleaved.repeats: {repeats}," in result.stdout + result.stderr
+
+
 def test_init_is_a_config_that_trains(tiny_model, corpus, tmp_path):
     (tmp_path / "run.yaml").write_text(run_endprompt("init").stdout)
     (tmp_path / "corpus").symlink_to(corpus.parent)
