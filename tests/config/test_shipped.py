@@ -28,7 +28,7 @@ ROPES = {
     "llama2_64k": "linear x16,",
     "mistral_64k": "linear x2,",
     "llama3_64k_experimental": "yarn x8,",
-    "llama3_64k_distill": "llama3 x16,",
+    "llama3_64k_distill": "llama3 x11.2,",
     "llama3_64k_lceg": f"unscaled, theta {500000 * 29 ** (128 / 126):.0f}",
 }
 RECIPES = sorted((ROOT / "configs").glob("*.json"))

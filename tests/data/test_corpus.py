@@ -181,6 +181,8 @@ def test_preparation_resumes_where_it_was_killed(run, shards):
     job = run.start()
     folder = run.settings["data__cache_dir"]
     wait_until(lambda: len(list(folder.glob("*.tokens"))) >= 18)  # Those of the first 20 files.
+    # The last of them appears a moment before its lock goes.
+    wait_until(lambda: not any(x.with_suffix(".lock").exists() for x in folder.glob("*.tokens")))
     job.kill()
     job.communicate()
     done = {path: time for path, time in cached(run).items() if path.suffix == ".tokens"}
