@@ -68,7 +68,7 @@ def test_the_bands_can_be_given(run, tmp_path):
     export = untrained(run, "given", base, 4 * WINDOW, context__banded=json.dumps(bands))
     assert_same_logits(export, oracle.load_banded(base, 4, WINDOW, **bands), 4 * WINDOW)
     assert_refused(run.train(context__banded__gain=2, status=2), "context.banded", "no effect")
-    assert_refused(run.train(context__rope="auto", context__banded__low=64, status=2), "above low")
+    assert_refused(run.train(context__rope="auto", context__banded__low=96, status=2), "above low")
 
 
 def test_a_yarn_export_advertises_the_window_that_was_asked_for(run, tmp_path):
