@@ -16,7 +16,7 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
   const hf::Rope& rope = spec.extended.rope;
   EXPECT_EQ(std::tuple(rope.scaling, rope.factor, rope.original_window, rope.low_freq_factor,
                        rope.high_freq_factor),
-            std::tuple(Scaling::kLlama3, 16, 8192, 4, 64));
+            std::tuple(Scaling::kLlama3, 1.4 * 8, 8192, 22, 96));
   EXPECT_NEAR(rope.query_gain.value_or(0), 1.459, 1e-3);
   EXPECT_EQ(spec.base.rope, kLlama3.rope);
   EXPECT_EQ(spec.data.corpus.cache_folder, "cache");
@@ -29,7 +29,7 @@ TEST(RunSpec, ResolvesEveryAutoFromTheBase) {
 
 TEST(RunSpec, RoundsTheFactorUpUnlessServersNeedItExact) {
   const Config config = config_with({"context.target_length=20k"});
-  EXPECT_EQ(spec_of(config).extended.rope.factor, 2 * 2.5);
+  EXPECT_EQ(spec_of(config).extended.rope.factor, 1.4 * 2.5);
   EXPECT_EQ(spec_of(config_with({"context.target_length=20k", "context.rope=linear"}))
                 .extended.rope.factor,
             3);
