@@ -160,7 +160,7 @@ def test_what_the_config_leaves_open_is_the_stored_runs_in_every_command(run):
     assert "yarn x8" in run.train("--dry-run").stdout
     assert run.samples() == calm.samples()
     other = run.train("--dry-run", seed=8)
-    assert "llama3 x16" in other.stdout
+    assert "llama3 x11.2" in other.stdout
     assert "a new run" in other.stderr
     assert "keeps seed: 7, train.max_grad_norm: 0.5" in run.train().stderr
     calm.train()
