@@ -47,15 +47,11 @@ ops::Qkv Block::split_heads(const Tensor& qkv) const {
 
 Activations Block::activate(const Residual& stream, const Pass& pass) const {
   const double epsilon = model_.norm_epsilon;
-  const auto normed = [&](const Tensor& x, const Tensor& residual, const Tensor& norm) {
-    const Tensor amax = amax_for(x, pass);
-    return ops::Operand{ops::rms_norm(x, norm, epsilon, residual, amax), amax};
-  };
   Activations kept;
   kept.input = stream.latest;
-  kept.qkv =
-      projection(kQkv, pass)
-          .forward(normed(kept.input, stream.earlier, weights_.attention_norm), weights_.qkv_bias);
+  kept.qkv = projection(kQkv, pass)
+                 .forward_after_norm(kept.input, weights_.attention_norm, epsilon, stream.earlier,
+                                     weights_.qkv_bias);
 
   auto [q, k, v] = split_heads(kept.qkv);
   if (model_.qk_norm) {
@@ -66,16 +62,14 @@ Activations Block::activate(const Residual& stream, const Pass& pass) const {
   ops::rotate(k, pass.rotation, k);
   kept.attended = pass.attend(index_, {by_sample(q, pass), by_sample(k, pass), by_sample(v, pass)});
 
-  kept.middle = projection(kOut, pass).forward({kept.attended.output.view({q.size(0), -1})});
-  kept.gate_up =
-      projection(kGateUp, pass).forward(normed(kept.middle, kept.input, weights_.mlp_norm));
+  kept.middle = projection(kOut, pass).forward(kept.attended.output.view({q.size(0), -1}));
+  kept.gate_up = projection(kGateUp, pass)
+                     .forward_after_norm(kept.middle, weights_.mlp_norm, epsilon, kept.input);
   return kept;
 }
 
 Residual Block::finish(const Activations& activations, const Pass& pass) const {
-  const Tensor amax = amax_for(activations.gate_up, pass);
-  return {projection(kDown, pass).forward({ops::swiglu(activations.gate_up, amax), amax}),
-          activations.middle};
+  return {projection(kDown, pass).forward_after_swiglu(activations.gate_up), activations.middle};
 }
 
 ops::Operand Block::backward(Activations activations, const Pass& pass,
@@ -87,10 +81,10 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
                                     auto through) {
     const Tensor& total = gradients.*matrix.view;
     ops::Projection product = projection(matrix, pass);
-    const Tensor x = through(product.backward(incoming, total.defined()));
+    const ops::Operand x{through(product.backward(incoming, total.defined()))};
     if (total.defined()) product.add_weight_gradient(total, flat.blank, x);
-    if (trained_)
-      trained_->add_adapter_gradients(unit_.find(matrix.first_slot), x, incoming.values,
+    if (has_adapters())
+      trained_->add_adapter_gradients(unit_.find(matrix.first_slot), x.values, incoming.values,
                                       flat.values);
   };
   // The backward of a norm of `x` and the product that follows it, plus the residual's `bypass`.
@@ -106,14 +100,20 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
     return outgoing;
   };
 
-  const Tensor amax = amax_for(activations.gate_up, pass);
-  product_backward(kDown, gradient, [&](const Tensor& hidden) {
-    ops::swiglu_backward(activations.gate_up, hidden, amax);
-    return hidden;
+  ops::Operand gate_up{std::exchange(activations.gate_up, {})};  // Becomes its own gradient.
+  product_backward(kDown, gradient, [&](const Tensor& hidden) -> ops::Operand {
+    if (pass.fp8.empty() || has_adapters()) {  // Adapters multiply in bf16.
+      ops::swiglu_backward(gate_up.values, hidden);
+      return {hidden};
+    }
+    BlockAmax& amax = pass.fp8[index_];
+    const ops::SwigluBackwardFp8 result = ops::swiglu_backward_to_fp8(
+        gate_up.values, hidden, amax.down.input, gradients.down.defined(), amax.gate_up.gradient);
+    gate_up = {.values = {}, .fp8 = result.gradient};
+    return {.values = {}, .fp8 = result.output};
   });
-  const ops::Operand middle =
-      normed_backward(activations.middle, &Views::mlp_norm, kGateUp,
-                      {std::exchange(activations.gate_up, {}), amax}, gradient.values);
+  const ops::Operand middle = normed_backward(activations.middle, &Views::mlp_norm, kGateUp,
+                                              std::exchange(gate_up, {}), gradient.values);
 
   Tensor qkv;
   product_backward(kOut, middle, [&](const Tensor& of_attended) {

@@ -4,43 +4,10 @@
 
 #include "endprompt/base/math.h"
 #include "endprompt/ops/buffers.h"
-#include "endprompt/ops/profile.h"
-#include "ops/cuda/runtime.h"
-#include "ops/kernels/kernel.h"
+#include "ops/launching.h"
 
 namespace endprompt::ops {
 namespace {
-
-/// Launches `make(T{})`, where T is the element type of `x`, on the device of `x`.
-template <typename Make>
-void launch(const char* name, const Tensor& x, Grid grid, Make make) {
-  const Profile::Span span(name);
-  const Kernel kernel =
-      x.scalar_type() == at::kFloat ? Kernel(make(float{})) : Kernel(make(Bf16{}));
-  if constexpr (cuda::kCompiled) {
-    if (x.is_cuda()) return cuda::launch(kernel, grid, cuda::current_stream());
-  }
-  TORCH_CHECK(x.is_cpu());
-  cpu::launch(kernel, grid);
-}
-
-/// The elements of a contiguous tensor that must hold `count` of them, or null if it is undefined.
-template <typename T>
-T* elements(const Tensor& x, int64_t count) {
-  if (!x.defined()) return nullptr;
-  TORCH_CHECK(x.is_contiguous() && x.numel() == count, "expected ", count,
-              " contiguous elements, found sizes ", x.sizes(), " and strides ", x.strides());
-  return x.data_ptr<T>();
-}
-
-template <typename T>
-Rows<T> rows_of(const Tensor& x) {
-  const int64_t width = x.size(-1);
-  const int64_t run = x.dim() == 3 ? x.size(1) : 1;
-  TORCH_CHECK((x.dim() == 2 || x.dim() == 3) && x[0].is_contiguous(), "expected rows, found sizes ",
-              x.sizes(), " and strides ", x.strides());
-  return {x.data_ptr<T>(), width, run, x.stride(0)};
-}
 
 Grid flat_grid(const Tensor& flat) { return {ceil_div(flat.numel(), kFlatRow), kFlatRow}; }
 
@@ -59,14 +26,15 @@ void turn(const Tensor& x, const Rotation& rotation, const Tensor& out, float di
 
 }  // namespace
 
-Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual,
-                const Tensor& amax) {
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual) {
   Tensor output = empty(x.sizes(), x.options());
   const int64_t width = x.size(-1);
   launch("rms_norm", x, {x.numel() / width, width}, [&]<typename T>(T) {
-    return kernels::RmsNorm<T>{
-        rows_of<T>(x),        elements<T>(residual, x.numel()),         elements<T>(weight, width),
-        output.data_ptr<T>(), elements<float>(amax, x.numel() / width), float(epsilon)};
+    return kernels::RmsNorm<T>{rows_of<T>(x),
+                               elements<T>(residual, x.numel()),
+                               elements<T>(weight, width),
+                               {output.data_ptr<T>(), {}},
+                               float(epsilon)};
   });
   return output;
 }
@@ -100,59 +68,23 @@ void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Ten
   turn(gradient, rotation, out, -1);
 }
 
-Tensor swiglu(const Tensor& gate_up, const Tensor& amax) {
+Tensor swiglu(const Tensor& gate_up) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
   Tensor output = empty({grid.rows, grid.width}, gate_up.options());
   launch("swiglu", gate_up, grid, [&]<typename T>(T) {
-    return kernels::Swiglu<T>{elements<T>(gate_up, 2 * output.numel()), output.data_ptr<T>(),
-                              elements<float>(amax, grid.rows), grid.width};
+    return kernels::Swiglu<T>{
+        elements<T>(gate_up, 2 * output.numel()), {output.data_ptr<T>(), {}}, grid.width};
   });
   return output;
 }
 
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& amax) {
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient) {
   const Grid grid{gate_up.size(0), gate_up.size(1) / 2};
   launch("swiglu", gate_up, grid, [&]<typename T>(T) {
     const int64_t count = grid.rows * grid.width;
     return kernels::SwigluBackward<T>{elements<T>(gate_up, 2 * count), elements<T>(gradient, count),
-                                      elements<float>(amax, grid.rows), grid.width};
+                                      grid.width};
   });
-}
-
-Tensor row_amax(const Tensor& x) {
-  const Grid grid{x.size(0), x.size(1)};
-  Tensor amax = empty({grid.rows}, x.options().dtype(at::kFloat));
-  launch("quantize", x, grid, [&]<typename T>(T) {
-    return kernels::RowAmax<T>{elements<T>(x, x.numel()), amax.data_ptr<float>(), grid.width};
-  });
-  return amax;
-}
-
-Fp8 quantize(const Tensor& x, const Tensor& amax, Fp8Layout layout) {
-  using Tiles = kernels::Quantize<float>;
-  const int64_t rows = x.size(0);
-  const int64_t width = x.size(1);
-  TORCH_CHECK(rows % 16 == 0 && width % 16 == 0, "fp8 needs multiples of 16, found ", x.sizes());
-  const auto fp32 = x.options().dtype(at::kFloat);
-  const auto fp8 = x.options().dtype(layout.wide_range ? at::kFloat8_e5m2 : at::kFloat8_e4m3fn);
-  Fp8 result{layout.by_row ? empty({rows, width}, fp8) : Tensor(),
-             layout.by_column ? empty({width, rows}, fp8) : Tensor(), empty({}, fp32)};
-  const auto bytes = [](const Tensor& part) {
-    return part.defined() ? static_cast<uint8_t*>(part.data_ptr()) : nullptr;
-  };
-  const Grid grid{rows / Tiles::kTileRows * ceil_div(width, Tiles::kTileWidth),
-                  std::min(width, Tiles::kTileWidth)};
-  launch("quantize", x, grid, [&]<typename T>(T) {
-    return kernels::Quantize<T>{elements<T>(x, x.numel()),
-                                elements<float>(amax, 1),
-                                bytes(result.by_row),
-                                bytes(result.by_column),
-                                result.scale.data_ptr<float>(),
-                                rows,
-                                width,
-                                layout.wide_range};
-  });
-  return result;
 }
 
 void cross_entropy(const Tensor& logits, const Tensor& targets, const Tensor& weights,

@@ -53,31 +53,48 @@ Fp8 Projection::quantized_weight(Fp8Layout layout) const {
   return quantize(weight_, fp8_->weight, layout);
 }
 
-Tensor Projection::forward(const Operand& x, const Tensor& bias) const {
-  if (fp8_ == nullptr) return linear(x.values, weight_, bias);
-  fp8_->input = amax_of(x);
-  const Fp8 input = quantize(x.values, fp8_->input, {.by_row = true});
+Tensor Projection::forward_in_fp8(const Fp8& x, const Tensor& bias) const {
   const Fp8 weight = quantized_weight({.by_row = true});
-  return scaled_product(empty({x.values.size(0), weight_.size(0)}, weight_.options()), input.by_row,
-                        input.scale, weight.by_row, weight.scale,
+  return scaled_product(empty({x.by_row.size(0), weight_.size(0)}, weight_.options()), x.by_row,
+                        x.scale, weight.by_row, weight.scale,
                         bias.defined() ? std::optional(bias) : std::nullopt);
+}
+
+Tensor Projection::forward(const Tensor& x, const Tensor& bias) const {
+  if (fp8_ == nullptr) return linear(x, weight_, bias);
+  fp8_->input = amax_of({x});
+  return forward_in_fp8(quantize(x, fp8_->input, {.by_row = true}), bias);
+}
+
+Tensor Projection::forward_after_norm(const Tensor& x, const Tensor& norm, double epsilon,
+                                      const Tensor& residual, const Tensor& bias) const {
+  if (fp8_ == nullptr) return forward(rms_norm(x, norm, epsilon, residual), bias);
+  return forward_in_fp8(rms_norm_to_fp8(x, norm, epsilon, residual, fp8_->input), bias);
+}
+
+Tensor Projection::forward_after_swiglu(const Tensor& gate_up) const {
+  if (fp8_ == nullptr) return forward(swiglu(gate_up));
+  return forward_in_fp8(swiglu_to_fp8(gate_up, fp8_->input), {});
 }
 
 Tensor Projection::backward(const Operand& gradient, bool weight_trains) {
   if (fp8_ == nullptr) return ops::matmul(gradient_ = gradient.values, weight_);
-  gradient_fp8_ = quantize(gradient.values, amax_of(gradient),
-                           {.by_row = true, .by_column = weight_trains, .wide_range = true});
+  gradient_fp8_ = !gradient.values.defined()
+                      ? gradient.fp8
+                      : quantize(gradient.values, amax_of(gradient),
+                                 {.by_row = true, .by_column = weight_trains, .wide_range = true});
+  const Tensor by_row = std::exchange(gradient_fp8_.by_row, {});
   const Fp8 weight = quantized_weight({.by_column = true});
-  return scaled_product(empty({gradient.values.size(0), weight_.size(1)}, weight_.options()),
-                        std::exchange(gradient_fp8_.by_row, {}), gradient_fp8_.scale,
-                        weight.by_column, weight.scale);
+  return scaled_product(empty({by_row.size(0), weight_.size(1)}, weight_.options()), by_row,
+                        gradient_fp8_.scale, weight.by_column, weight.scale);
 }
 
-void Projection::add_weight_gradient(const Tensor& total, bool blank, const Tensor& x) {
+void Projection::add_weight_gradient(const Tensor& total, bool blank, const Operand& x) {
   if (fp8_ == nullptr)
-    return (blank ? matmul_into : matmul_add)(total, std::exchange(gradient_, {}).t(), x);
+    return (blank ? matmul_into : matmul_add)(total, std::exchange(gradient_, {}).t(), x.values);
   const Fp8 gradient = std::exchange(gradient_fp8_, {});
-  const Fp8 input = quantize(x, fp8_->input, {.by_column = true});
+  const Fp8 input =
+      x.values.defined() ? quantize(x.values, fp8_->input, {.by_column = true}) : x.fp8;
   if (blank) {
     scaled_product(total, gradient.by_column, gradient.scale, input.by_column, input.scale);
   } else {

@@ -65,11 +65,11 @@ Tensor head_loss(const Tensor& hidden, const Tensor& head, const Tensor& targets
 }
 
 Tensor round_to_fp8(const Tensor& x, c10::ScalarType format) {
-  const Tensor values = x.to(at::kFloat);
-  // Divided by a tensor: for a number, CUDA would multiply by its rounded reciprocal.
-  const Tensor step =
-      values.abs().max() / values.new_full({}, format == at::kFloat8_e5m2 ? 57344 : 448);
-  return (values * step.reciprocal()).to(format).to(at::kDouble) * step;
+  const bool wide_range = format == at::kFloat8_e5m2;
+  const int octaves = wide_range ? 4 : 1;
+  const double least = x.abs().max().item<double>() / (wide_range ? 57344 : 448);
+  const double scale = std::exp2(std::ceil(std::log2(least) / octaves) * octaves);
+  return (x.to(at::kFloat) / scale).to(format).to(at::kDouble) * scale;
 }
 
 AdamWState adamw(const AdamWState& state, const AdamWStep& step) {

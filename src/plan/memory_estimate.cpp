@@ -145,10 +145,12 @@ MemoryEstimate Planner::memory(const MemoryPlan& plan) const {
   block.workspace += stream + std::max(mlp, 2 * stream + 2 * qkv + queries - 2 * mlp) + 2 * stream;
   block.workspace += widened * (stream + 2 * mlp);
   if (plan.precision == Precision::kFp8) {
-    // The gate's gradient in both orders and its weights; on the CPU, their gradient once more.
+    // The gate's gradient in both orders, beside SwiGLU's output or the gate's weights; on the
+    // CPU, their gradient once more.
     const int64_t gate_up = 2 * model_.intermediate_size * model_.hidden_size;
     block.workspace +=
-        mlp + std::max(gate_up, cpu && whole_gradient(gate_up) == 0 ? kFp32 * gate_up - mlp : 0);
+        mlp + std::max({mlp * 3 / 2, gate_up,
+                        cpu && whole_gradient(gate_up) == 0 ? kFp32 * gate_up - mlp : 0});
   }
 
   MemoryEstimate evaluation = constant;

@@ -17,7 +17,8 @@ GradientAccumulator::GradientAccumulator(const RunSpec& spec, const MemoryPlan& 
       make_loss_(std::move(make_loss)),
       state_(state),
       group_(state.group()),
-      decoder_(spec.extended, group_.device()) {}
+      decoder_(spec.extended, group_.device()),
+      amax_(plan.precision == Precision::kFp8 ? spec.extended.blocks : 0) {}
 
 template <typename Run>
 at::Tensor GradientAccumulator::over_micro_batches(std::span<const Sample> batch, BatchShape shape,
@@ -26,9 +27,8 @@ at::Tensor GradientAccumulator::over_micro_batches(std::span<const Sample> batch
   const Range share = Range{0, std::ssize(batch)}.piece(job.rank(), job.size());
   const int64_t passes = ceil_div(ceil_div(std::ssize(batch), job.size()), plan_.micro_batch_size);
   const double step_weight = total_weight(batch);
-  std::vector<BlockAmax> amax(plan_.precision == Precision::kFp8 ? decoder_.architecture().blocks
-                                                                 : 0);
-  const BackpropOptions options{plan_.recompute, plan_.head_chunk_rows, amax};
+  for (BlockAmax& block : amax_) block.forget_weights();
+  const BackpropOptions options{plan_.recompute, plan_.head_chunk_rows, amax_};
   at::Tensor loss = ops::zeros({}, at::TensorOptions(at::kDouble).device(group_.device()));
   for (int64_t pass = 0; pass < passes; ++pass) {
     // A rank with nothing left must still join the collectives, so it runs a sample at no weight.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <ranges>
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/ones.h>
@@ -6,7 +7,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "endprompt/ops/buffers.h"
-#include "endprompt/ops/fused.h"
+#include "endprompt/ops/fp8.h"
 #include "endprompt/ops/head_loss.h"
 #include "endprompt/ops/matmul.h"
 #include "endprompt/ops/self_check.h"
@@ -48,6 +49,46 @@ TEST_P(Operators, QuantizingKeepsZerosAndNans) {
   for (const float poison : {NAN, INFINITY}) {
     x[3][5].fill_(poison);
     EXPECT_TRUE(restored()[3][5].isnan().item<bool>());
+  }
+}
+
+TEST_P(Operators, AScaleIsTheLeastPowerThatFits) {
+  const auto scale_for = [&](float amax, bool wide_range) {
+    const Tensor x = at::zeros({16, 16}, at::TensorOptions(dtype()).device(device()));
+    return quantize(x, at::full({}, amax, device()), {.wide_range = wide_range})
+        .scale.item<float>();
+  };
+  EXPECT_EQ(scale_for(448, false), 1);
+  EXPECT_EQ(scale_for(449, false), 2);
+  EXPECT_EQ(scale_for(224, false), 0.5);
+  EXPECT_EQ(scale_for(3585, true), 1);
+  EXPECT_EQ(scale_for(3584, true), 0.0625);
+  EXPECT_EQ(scale_for(57345, true), 16);
+  EXPECT_EQ(scale_for(INFINITY, true), INFINITY);
+}
+
+TEST_P(Operators, AGuessAtTheAmaxChangesNoBit) {
+  const auto random = [&](at::IntArrayRef sizes) { return at::randn(sizes).to(device(), dtype()); };
+  const Tensor gate_up = random({32, 96});
+  const Tensor x = random({32, 48});
+  const Tensor weight = random({48});
+  const Tensor output_amax = row_amax(swiglu(gate_up)).max();
+  const auto results = [&](float guess) {
+    std::vector<Tensor> all(3, at::full({}, guess, device()));
+    const Tensor sum = x.clone();
+    const Fp8 normed = rms_norm_to_fp8(sum, weight, 1e-5, x, all[0]);
+    const Fp8 gated = swiglu_to_fp8(gate_up, all[1]);
+    const auto [gradient, output] = swiglu_backward_to_fp8(gate_up, x, output_amax, true, all[2]);
+    all.insert(all.end(), {sum, normed.by_row, normed.scale, gated.by_row, gated.scale,
+                           gradient.by_row, gradient.by_column, gradient.scale, output.by_column});
+    return all;
+  };
+  const std::vector<Tensor> expected = results(0);
+  std::vector<float> guesses{1e-9, 1e9, INFINITY, NAN};
+  for (int i = 0; i < 3; ++i) guesses.push_back(expected[i].item<float>());
+  for (const float guess : guesses) {
+    for (const auto& [actual, wanted] : std::views::zip(results(guess), expected))
+      EXPECT_TRUE(actual.to(at::kFloat).equal(wanted.to(at::kFloat))) << guess;
   }
 }
 

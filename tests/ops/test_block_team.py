@@ -21,8 +21,8 @@ def run_under(sanitizer, *arguments):
 def test_every_kernel_is_clean(sanitizer):
     result = run_under(sanitizer)
     assert result.returncode == 0, result.stderr
-    # All but the fp32 forms of the two that only fp8 uses, which works in bf16.
-    assert result.stdout == "23 of 25 kernels ran\n"
+    # All but the fp32 forms of the three that only fp8 uses, which works in bf16.
+    assert result.stdout == "24 of 27 kernels ran\n"
 
 
 @pytest.mark.parametrize("barrier", ["0", "1"])

@@ -136,7 +136,8 @@ def test_train_resume_and_export(capability, gpus, settings, run, node, tmp_path
     ]
     assert ("KlDivergence" in kernels) == ("train__objective" in settings)
     assert bool(details(events[0], "register")) or "train__offload" not in settings
-    assert ("Quantize" in kernels) == (settings.get("train__precision") == "fp8")
+    for name in ("Quantize", "SwigluBackwardToFp8"):
+        assert (name in kernels) == (settings.get("train__precision") == "fp8")
 
 
 @pytest.mark.parametrize(("capability", "precision"), [(80, "bf16"), (90, "bf16"), (90, "fp32")])

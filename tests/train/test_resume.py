@@ -29,6 +29,7 @@ def snapshot(folder):
     [
         (1, {}),
         (1, {"train__precision": "bf16", "train__state": "bf16", "train__micro_batch_size": 2}),
+        (1, {"train__precision": "fp8", "data__sequence_length": 64}),
         (2, {"train__sharding": "parameters"}),
         (2, {"checkpoint__background": True}),
     ],

@@ -10,7 +10,7 @@ namespace endprompt {
 struct BackpropOptions {
   int64_t recompute = 0;  ///< So many of the first blocks keep only their input.
   int64_t head_chunk_rows = 1024;
-  std::span<BlockAmax> fp8;  ///< As in `Pass`. They hold for as long as the weights do.
+  std::span<BlockAmax> fp8;  ///< As in `Pass`.
 };
 
 /// One micro-batch, forward and backward, block by block. Adds to `gradients`, and returns the

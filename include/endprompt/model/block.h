@@ -20,6 +20,10 @@ struct Residual {
 
 struct BlockAmax {
   ops::ProjectionAmax qkv, attention_out, gate_up, down;
+
+  void forget_weights() {
+    for (ops::ProjectionAmax* each : {&qkv, &attention_out, &gate_up, &down}) each->weight.reset();
+  }
 };
 
 /// What a forward pass shares among its blocks. Its tokens are `samples` sequences of one length.
@@ -49,7 +53,7 @@ class Block {
         const UnitWeights& weights);
 
   /// Whether `backward` writes each matrix that it has a gradient for in full.
-  bool overwrites_gradients() const { return !(trained_ && trained_->has_adapters()); }
+  bool overwrites_gradients() const { return !has_adapters(); }
 
   /// All of the forward pass but its last product, which recomputation can do without.
   Activations activate(const Residual& stream, const Pass& pass) const;
@@ -77,6 +81,7 @@ class Block {
   static constexpr Matrix kGateUp{&Views::gate_up, &BlockAmax::gate_up, "gate_proj.weight"};
   static constexpr Matrix kDown{&Views::down, &BlockAmax::down, "down_proj.weight"};
 
+  bool has_adapters() const { return trained_ && trained_->has_adapters(); }
   ops::Projection projection(const Matrix& matrix, const Pass& pass) const;
   /// [tokens, QKV width] as three [tokens, heads, head size].
   ops::Qkv split_heads(const at::Tensor& qkv) const;

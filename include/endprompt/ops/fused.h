@@ -3,9 +3,6 @@
 //
 // "Rows" are a contiguous [tokens, width], or [tokens, heads, width] with any stride between
 // tokens.
-//
-// Where an operator takes `amax`, fp32 [rows] or undefined, it also leaves there each row's
-// largest magnitude, for `quantize`.
 
 #pragma once
 
@@ -18,15 +15,14 @@ namespace endprompt::ops {
 using Tensor = at::Tensor;
 
 /// RMSNorm of rows `x`; the result is contiguous. A `residual` is first added to `x`, in place.
-Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual = {},
-                const Tensor& amax = {});
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double epsilon, const Tensor& residual = {});
 
 struct RmsNormBackward {
   Tensor gradient;         ///< Rows. Of the output on entry, and of `x` on return.
   Tensor weight_gradient;  ///< Optional: fp32 [width]; added to.
   Tensor bypass = {};      ///< Optional: a gradient that reaches `x` by the residual path.
   Tensor output = {};      ///< Optional: receives the forward result, which then need not be kept.
-  Tensor amax = {};        ///< Optional: of the gradient of `x`.
+  Tensor amax = {};        ///< Optional: fp32 [rows]; the largest magnitude in each new row.
 };
 void rms_norm_backward(const Tensor& x, const Tensor& weight, double epsilon,
                        const RmsNormBackward& io);
@@ -42,28 +38,9 @@ void rotate(const Tensor& x, const Rotation& rotation, const Tensor& out);
 void rotate_backward(const Tensor& gradient, const Rotation& rotation, const Tensor& out);
 
 /// silu(gate) * up, from [tokens, gate | up].
-Tensor swiglu(const Tensor& gate_up, const Tensor& amax = {});
+Tensor swiglu(const Tensor& gate_up);
 /// In place: `gate_up` becomes its own gradient, and `gradient`, the output's, becomes the output.
-void swiglu_backward(const Tensor& gate_up, const Tensor& gradient, const Tensor& amax = {});
-
-/// A matrix as fp8 values times one fp32 scalar.
-struct Fp8 {
-  Tensor by_row;
-  Tensor by_column;  ///< The transpose, contiguous.
-  Tensor scale;
-};
-
-struct Fp8Layout {
-  bool by_row = false;
-  bool by_column = false;
-  bool wide_range = false;  ///< e5m2 rather than e4m3.
-};
-
-/// Each row's largest magnitude, for a matrix whose kernel did not leave them.
-Tensor row_amax(const Tensor& x);
-
-/// Both sizes of `x` are multiples of 16. `amax` is its largest magnitude, as an fp32 scalar.
-Fp8 quantize(const Tensor& x, const Tensor& amax, Fp8Layout layout);
+void swiglu_backward(const Tensor& gate_up, const Tensor& gradient);
 
 /// Writes weight * negative log-likelihood to `losses`, and turns `logits` [tokens, vocabulary]
 /// into its gradient. `targets` is int64, and `weights` and `losses` are fp32, all [tokens].

@@ -41,6 +41,7 @@ class GradientAccumulator {
   TrainingState& state_;
   distributed::Group& group_;
   Decoder decoder_;
+  std::vector<BlockAmax> amax_;
 };
 
 }  // namespace endprompt

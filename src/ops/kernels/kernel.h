@@ -20,10 +20,10 @@ using InBothTypes = std::variant<Kernels<float>..., Kernels<Bf16>..., kernels::A
                                  kernels::AdamW<Bf16, Bf16>, kernels::AdamW<Bf16, float>>;
 
 /// Every kernel. Each is called as `kernel(row, team)`, and both backends compile all of them.
-using Kernel =
-    InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate, kernels::Swiglu,
-                kernels::SwigluBackward, kernels::CrossEntropy, kernels::KlDivergence,
-                kernels::SumOfSquares, kernels::Accumulate, kernels::RowAmax, kernels::Quantize>;
+using Kernel = InBothTypes<kernels::RmsNorm, kernels::RmsNormBackward, kernels::Rotate,
+                           kernels::Swiglu, kernels::SwigluBackward, kernels::SwigluBackwardToFp8,
+                           kernels::CrossEntropy, kernels::KlDivergence, kernels::SumOfSquares,
+                           kernels::Accumulate, kernels::RowAmax, kernels::Quantize>;
 
 struct Grid {
   int64_t rows;

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include <c10/util/BFloat16.h>
 
@@ -122,12 +123,14 @@ struct Lanes {
     T item[W];
   };
 
-  /// Copies W items, 16 bytes at a time if `global`, the side that is in memory, is aligned.
+  /// Copies W items, up to 16 bytes at a time if `global`, the side that is in memory, is aligned.
   template <typename T>
   __device__ __forceinline__ static void move(const T* from, T* to, const T* global) {
-    if (W * sizeof(T) % 16 == 0 && reinterpret_cast<uintptr_t>(global) % 16 == 0) {
-      for (int i = 0; i < int{W * sizeof(T) / 16}; ++i) {
-        reinterpret_cast<uint4*>(to)[i] = reinterpret_cast<const uint4*>(from)[i];
+    using Word = std::conditional_t<W * sizeof(T) % 16 == 0, uint4, uint2>;
+    if (W * sizeof(T) % sizeof(Word) == 0 &&
+        reinterpret_cast<uintptr_t>(global) % sizeof(Word) == 0) {
+      for (int i = 0; i < int{W * sizeof(T) / sizeof(Word)}; ++i) {
+        reinterpret_cast<Word*>(to)[i] = reinterpret_cast<const Word*>(from)[i];
       }
     } else {
       for (int i = 0; i < W; ++i) to[i] = from[i];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/kernels/team.h"
+#include "ops/kernels/fp8.h"
 
 namespace endprompt::ops::kernels {
 
@@ -18,12 +18,12 @@ struct RmsNorm {
   Rows<T> input;
   const T* residual;  // If not null, it is added to `input` in place first.
   const T* weight;
-  T* output;
-  float* amax;  // Of the output; may be null.
+  RowOutput<T> output;
   float epsilon;
 
   template <typename Threads>
   ENDPROMPT_INLINE void operator()(int64_t row, const Threads& team) const {
+    if (output.fp8.guessed_right()) return;
     const int64_t width = input.width;
     T* x = input[row];
     if (residual != nullptr) {
@@ -31,11 +31,7 @@ struct RmsNorm {
     }
     // The norm is of the sum as it was rounded, so recomputing from the sum gives the same bits.
     const float scale = inverse_rms(team, x, width, epsilon);
-    team.each_with_amax(width, amax, row, [&](auto at) {
-      const auto result = at.load(x) * scale * at.load(weight);
-      at.store(output + row * width, result);
-      return result;
-    });
+    output.write(team, row, width, [&](auto at) { return at.load(x) * scale * at.load(weight); });
   }
 };
 

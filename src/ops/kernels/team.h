@@ -7,6 +7,15 @@
 
 namespace endprompt::ops {
 
+struct Larger {
+  ENDPROMPT_INLINE float operator()(float a, float b) const { return a > b ? a : b; }
+};
+
+template <typename Backend>
+struct HalfLanes : Backend {
+  static constexpr int kLanes = Backend::kLanes / 2;
+};
+
 /// The threads that work on one row: a single CPU thread, or a CUDA block.
 ///
 /// `Backend` gives kLanes, kThreads, this thread's rank(), and all_reduce(value, op). A thread is
@@ -57,6 +66,8 @@ class Team {
     if (leads()) amax[row] = largest;
   }
 
+  ENDPROMPT_INLINE Team<HalfLanes<Backend>> with_half_the_lanes() const { return {}; }
+
   /// True in exactly one thread.
   ENDPROMPT_INLINE bool leads() const { return Backend::rank() == 0; }
 
@@ -66,9 +77,6 @@ class Team {
 
   struct Plus {
     ENDPROMPT_INLINE float operator()(float a, float b) const { return a + b; }
-  };
-  struct Larger {
-    ENDPROMPT_INLINE float operator()(float a, float b) const { return a > b ? a : b; }
   };
 
   template <typename Op, typename Body>

@@ -58,7 +58,7 @@ TEST_F(PlantedFault, ASkippedLastRowOfAnyKernel) {
            caught(compare_with_references(c10::kCPU, Precision::kFp8, kCheckShapes[1])).size();
   };
   ASSERT_EQ(check_both(), 0);
-  EXPECT_EQ(launched.size(), 15);
+  EXPECT_EQ(launched.size(), 16);
   for (const size_t index : launched) {
     before_launch = [=](Kernel& kernel, Grid& grid) {
       grid.rows -= kernel.index() == index ? 1 : 0;
