@@ -15,17 +15,20 @@ class Fp8Checker : Checker {
   using Checker::Checker;
 
   std::vector<Comparison> run() {
-    return {amax(), fp8_projection(), norm_to_fp8(), swiglu_to_fp8(), swiglu_gradient_to_fp8()};
+    return {fp8_projection(), norm_to_fp8(), swiglu_to_fp8(), swiglu_gradient_to_fp8(), amax()};
   }
 
  private:
+  /// It comes last, and judges what the other kernels have measured too.
   Comparison amax() {
     const Tensor x = random({tokens_, 2 * shape_.width});
     const Tensor weight = random({x.size(1)});
     const RmsNormBackward io{
         random(x.sizes()), random_fp32(weight.sizes()), {}, {}, random_fp32({tokens_})};
     rms_norm_backward(x, weight, kEpsilon, io);
-    return judge("amax", 2, {{io.amax, io.gradient.abs().amax(1)}, {row_amax(x), x.abs().amax(1)}});
+    amaxes_.emplace_back(io.amax, io.gradient.abs().amax(1));
+    amaxes_.emplace_back(row_amax(x), x.abs().amax(1));
+    return judge("amax", 2, amaxes_);
   }
 
   /// Rows for fp8, of `parts` parts that are each more than a tile wide.
@@ -47,8 +50,8 @@ class Fp8Checker : Checker {
     Tensor amax;
     for (const Tensor& addend : {residual, Tensor()}) {
       const Fp8 output = rms_norm_to_fp8(x, weight, kEpsilon, addend, amax);
-      pairs.insert(pairs.end(),
-                   {{decoded(output.by_row, output), expected}, {amax, expected.abs().max()}});
+      pairs.emplace_back(decoded(output.by_row, output), expected);
+      amaxes_.emplace_back(amax, expected.abs().max());
     }
     return judge("rms_norm to fp8", kE4m3Roundings, pairs);
   }
@@ -60,8 +63,8 @@ class Fp8Checker : Checker {
     Tensor amax;
     for (int launch = 0; launch < 2; ++launch) {
       const Fp8 output = ops::swiglu_to_fp8(gate_up, amax);
-      pairs.insert(pairs.end(),
-                   {{decoded(output.by_row, output), expected}, {amax, expected.abs().max()}});
+      pairs.emplace_back(decoded(output.by_row, output), expected);
+      amaxes_.emplace_back(amax, expected.abs().max());
     }
     return judge("swiglu to fp8", kE4m3Roundings, pairs);
   }
@@ -80,8 +83,8 @@ class Fp8Checker : Checker {
           swiglu_backward_to_fp8(gate_up, incoming, output_amax, /*weights_train=*/true, amax);
       pairs.insert(pairs.end(), {{decoded(gradient.by_row, gradient), expected},
                                  {decoded(gradient.by_column, gradient).t(), expected},
-                                 {decoded(output.by_column, output).t(), expected_output},
-                                 {amax, expected.abs().max()}});
+                                 {decoded(output.by_column, output).t(), expected_output}});
+      amaxes_.emplace_back(amax, expected.abs().max());
     }
     return judge("swiglu's gradient to fp8", kE5m2Roundings, pairs);
   }
@@ -107,6 +110,8 @@ class Fp8Checker : Checker {
     return judge("fp8 projection", 2,
                  pairs);  // Tensor cores add fp8 products at about bf16's precision.
   }
+
+  Pairs amaxes_;
 };
 
 }  // namespace

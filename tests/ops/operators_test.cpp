@@ -1,6 +1,7 @@
 #include <cmath>
 #include <ranges>
 
+#include <ATen/Context.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/randn.h>
@@ -68,6 +69,7 @@ TEST_P(Operators, AScaleIsTheLeastPowerThatFits) {
 }
 
 TEST_P(Operators, AGuessAtTheAmaxChangesNoBit) {
+  at::manual_seed(1);
   const auto random = [&](at::IntArrayRef sizes) { return at::randn(sizes).to(device(), dtype()); };
   const Tensor gate_up = random({32, 96});
   const Tensor x = random({32, 48});
