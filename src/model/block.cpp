@@ -9,11 +9,6 @@ using at::Tensor;
 
 Tensor by_sample(const Tensor& x, const Pass& pass) { return x.unflatten(0, {pass.samples, -1}); }
 
-/// Room for the amax of the rows of `x`, if the pass has a use for them.
-Tensor amax_for(const Tensor& x, const Pass& pass) {
-  return pass.fp8.empty() ? Tensor() : ops::empty({x.size(0)}, x.options().dtype(at::kFloat));
-}
-
 }  // namespace
 
 Block::Views::Views(const hf::Unit& unit, const UnitWeights& flat)
@@ -90,7 +85,8 @@ ops::Operand Block::backward(Activations activations, const Pass& pass,
   // The backward of a norm of `x` and the product that follows it, plus the residual's `bypass`.
   const auto normed_backward = [&](const Tensor& x, Tensor Views::* norm, const Matrix& matrix,
                                    const ops::Operand& incoming, const Tensor& bypass) {
-    ops::Operand outgoing{{}, amax_for(x, pass)};
+    ops::Operand outgoing;
+    if (!pass.fp8.empty()) outgoing.amax = ops::empty({x.size(0)}, x.options().dtype(at::kFloat));
     product_backward(matrix, incoming, [&](const Tensor& of_normed) {
       const ops::RmsNormBackward io{outgoing.values = of_normed, gradients.*norm, bypass,
                                     ops::empty(x.sizes(), x.options()), outgoing.amax};

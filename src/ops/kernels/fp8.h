@@ -91,14 +91,13 @@ struct RowOutput {
     if (values != nullptr)
       return team.each(width, [&](auto at) { at.store(values + row * width, body(at)); });
     const float gain = fp8.gain(row, team);
-    const float largest = team.max(width, [&]<int W>(Lanes<W> at) {
+    team.each_with_amax(width, fp8.found, row, [&]<int W>(Lanes<W> at) {
       const Floats<W> result = body(at);
       Bytes<W> bytes;
       for (int i = 0; i < W; ++i) bytes.set(i, to_fp8<false>(result.lane[i] * gain));
       bytes.store(fp8.by_row + row * width + at.column);
-      return result.abs();
+      return result;
     });
-    if (team.leads()) fp8.found[row] = largest;
   }
 };
 
