@@ -49,6 +49,7 @@ def main() -> None:
             "distill",
             "generate",
             "eval",
+            "extend",
             "tokenize",
             "corpus",
             "chats",
@@ -85,8 +86,10 @@ def main() -> None:
     peak = args.peak_tflops and args.peak_tflops * 1e12
     training = (args.batch, args.steps, args.peers, args.precision, peak)
 
-    fewer = {"num_hidden_layers": args.blocks} if args.blocks else {}
-    with open_bench(args.shape, args.device, **fewer) as bench:
+    changes = {"num_hidden_layers": args.blocks} if args.blocks else {}
+    if args.work == "extend":
+        changes["max_position_embeddings"] = 512  # So that a short target is a stretch too.
+    with open_bench(args.shape, args.device, **changes) as bench:
         if whole := {"files": bench.files, "start": bench.start}.get(args.work):
             return report(f"{args.work}, {args.shape}", whole(), args.rounds)
         contests: dict[str, tuple[list[int], Callable[[int], Contest]]] = {
@@ -97,6 +100,7 @@ def main() -> None:
                 lambda n: bench.generate(n, args.new_tokens, args.batch, args.temperature),
             ),
             "eval": ([1024, 8192], bench.evaluate),
+            "extend": ([1024, 8192], bench.extend),
             "tokenize": ([2, 40], partial(data_contests.tokenize, bench)),
             "corpus": (
                 [40, 400],

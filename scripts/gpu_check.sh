@@ -19,7 +19,7 @@ while (($#)); do
   shift
 done
 all=(doctor operators suite sanitizer collectives gloo lifecycle memory
-  train_speed fp8_speed distill_speed generate_speed batch_speed eval_speed)
+  train_speed fp8_speed distill_speed generate_speed batch_speed eval_speed extend_speed)
 ((${#parts[@]})) || parts=("${all[@]}")
 
 # A bundle brings its small libraries and pytest, and finds LibTorch and CUDA in the node's Python.
@@ -36,7 +36,7 @@ tests=(python3 -m pytest -q --tb=short -p no:cacheprovider -m any_device)
 backends=tests/distributed/test_backends.py
 # transformers' fp32 state for all 32 blocks of 8B does not fit one card, so both sides get four.
 speed=(--device cuda --shape llama3-8b --blocks 4 --rounds 2 --lengths 8192)
-[[ $device == cuda ]] || speed=(--shape small --rounds 1 --lengths 512)
+[[ $device == cuda ]] || speed=(--shape small --rounds 1 --lengths 1024)
 
 run_part() {
   local command
@@ -65,6 +65,7 @@ run_part() {
   generate_speed) command=(python3 scripts/benchmark.py generate "${speed[@]}") ;;
   batch_speed) command=(python3 scripts/benchmark.py generate "${speed[@]}" --batch 8 --temperature 1) ;;
   eval_speed) command=(python3 scripts/benchmark.py eval "${speed[@]}") ;;
+  extend_speed) command=(python3 scripts/benchmark.py extend "${speed[@]}") ;;
   *) echo "no such part; they are: ${all[*]}" && return 2 ;;
   esac
   timeout --kill-after=5 $limit "${command[@]}"

@@ -29,13 +29,17 @@ def _source_files() -> list[Path]:
     return sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:60]
 
 
+def _source_text() -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in _source_files())
+
+
 @contextmanager
 def open_bench(shape: str, device: str, **settings: Any) -> Iterator["Bench"]:
     """A scratch folder with a random model in it."""
     with tempfile.TemporaryDirectory() as scratch:
-        text = "".join(path.read_text(encoding="utf-8") for path in _source_files())
-        save_random_model(Path(scratch, "model"), text, shape, dtype=torch.bfloat16, **settings)
-        yield Bench(Path(scratch, "model"), device, Path(scratch))
+        model = Path(scratch, "model")
+        save_random_model(model, _source_text(), shape, dtype=torch.bfloat16, **settings)
+        yield Bench(model, device, Path(scratch))
 
 
 @dataclass
@@ -156,6 +160,21 @@ class Bench:
             return {"seconds": seconds_of("eval", self.model, *exam)}
 
         theirs = partial(run_peer, "score", model=self.model, device=self.device, length=length)
+        return {"endprompt": ours, "transformers": theirs}
+
+    def extend(self, length: int) -> Contest:
+        """Without the search, which repeats the same passes, and with one prompt of each length."""
+        text, out = self.scratch / "text.txt", self.scratch / "extended"
+        text.write_text(_source_text(), encoding="utf-8")
+
+        def ours() -> Figures:
+            exam = ["--data", text, "--samples", 1, "--device", self.device]
+            rope = ["--target", length, "--rope", "banded"]
+            seconds = seconds_of("extend", self.model, *rope, *exam, "--out", out)
+            shutil.rmtree(out)
+            return {"seconds": seconds}
+
+        theirs = partial(run_peer, "extend", model=self.model, device=self.device, length=length)
         return {"endprompt": ours, "transformers": theirs}
 
     def start(self) -> Contest:

@@ -165,16 +165,37 @@ def generate(model: str, device: str, requests: str) -> Figures:
     }
 
 
+def _score(network: Any, length: int, scored: int = 256) -> Any:
+    """The end of a prompt, where an exam's answers are."""
+    ids = torch.randint(256, (1, length), device=network.device)
+    return network(ids, use_cache=False, logits_to_keep=min(scored, length)).logits.log_softmax(-1)
+
+
+@torch.inference_mode()
 def score(model: str, device: str, length: int) -> Figures:
-    """Loading, and scoring the end of a prompt, where an exam's answers are."""
+    """Loading, and scoring one prompt."""
+    import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
+
+    return {"seconds": _timed(device, lambda: _score(_for_inference(model, device), length))}
+
+
+@torch.inference_mode()
+def extend(model: str, device: str, length: int) -> Figures:
+    """The least that gives the same report: the base's passes, an export, and the export's."""
     import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
 
     def work() -> None:
-        ids = torch.randint(256, (1, length), device=device)
-        network = _for_inference(model, device)
-        network(ids, use_cache=False, logits_to_keep=min(256, length)).logits.log_softmax(-1)
+        base = _for_inference(model, device)
+        window = base.config.max_position_embeddings
+        _score(base, window)
+        _score(base, length)
+        before = _score(base, 512, scored=512)
+        _extended(model, length // window, torch.bfloat16).save_pretrained(export)
+        extended = _for_inference(export, device)
+        _score(extended, length)
+        torch.nn.functional.kl_div(_score(extended, 512, scored=512), before, log_target=True)
 
-    with torch.inference_mode():
+    with tempfile.TemporaryDirectory() as export:
         return {"seconds": _timed(device, work)}
 
 
