@@ -1,8 +1,21 @@
 #include "endprompt/infer/sampling.h"
 
+#include <ATen/ops/stack.h>
+
 #include "endprompt/ops/buffers.h"
 
 namespace endprompt::infer {
+namespace {
+
+/// Each row's tokens, the likeliest first. Probabilities are in the order of their bits, and on the
+/// CPU one row of integers gets a radix sort, which is ten times as fast as sorting floats.
+at::Tensor ranking(const at::Tensor& chances) {
+  std::vector<at::Tensor> rows = chances.view(at::kInt).neg().unbind();
+  for (at::Tensor& row : rows) row = row.argsort(/*stable=*/true, /*dim=*/0);
+  return at::stack(rows);
+}
+
+}  // namespace
 
 at::Tensor sample(const at::Tensor& logits, Sampling sampling, const std::vector<float>& draws) {
   const at::Tensor wide = logits.to(at::kFloat);
@@ -11,7 +24,8 @@ at::Tensor sample(const at::Tensor& logits, Sampling sampling, const std::vector
                            .softmax(1);
   at::Tensor order;
   if (sampling.top_p < 1) {
-    std::tie(chances, order) = chances.sort(/*stable=*/true, /*dim=*/1, /*descending=*/true);
+    order = ranking(chances);
+    chances = chances.gather(1, order);
     chances = chances.masked_fill(chances.cumsum(1).sub(chances).ge(sampling.top_p), 0);
   }
   const at::Tensor below = chances.cumsum(1);

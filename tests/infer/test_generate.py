@@ -209,6 +209,14 @@ def test_samples_follow_the_temperature_and_top_p_and_the_seed(tiny_model, gener
     assert second != first == again == generate(tiny_model, requests[:1], "--batch-size=1")[0]
 
 
+def test_the_smallest_top_p_is_greedy_in_a_real_vocabulary(smollm2, generate):
+    request = {"prompt": "Once upon a time", "max_new_tokens": 8}
+    greedy, narrow, wide = generate(
+        smollm2, [request, *(request | {"temperature": 5, "top_p": p} for p in (1e-9, 0.9))]
+    )
+    assert greedy["token_ids"] == narrow["token_ids"] != wide["token_ids"]
+
+
 def test_one_prompt_by_hand(generate, tmp_path):
     tokenizer = save_chat_model(tmp_path / "m")
     ids = tokenizer.apply_chat_template(turns("Why?"), add_generation_prompt=True)["input_ids"]
