@@ -68,6 +68,8 @@ std::string to_table(const Comparison& comparison) {
                        100 * share->value, 100 * share->standard_error, far.questions,
                        length_label(far.length), length_label(base_window))
                  : "\nShare: none, as the base finds nothing in its own window\n";
+  if (share && far.length <= base_window)
+    table += "That length is within the base's window, so it does not test a longer one\n";
   return table +
          std::format("Drift on texts of {} tokens: KL {:.3f}; loss {:.3f} -> {:.3f} ({:+.3f})\n",
                      model.short_length, kl, base.short_loss.value_or(NAN),

@@ -68,18 +68,31 @@ def test_bad_requests_are_refused_before_any_work(base, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
 
 
-def test_a_poor_share_comes_with_a_command_that_trains(smollm2, corpus, tmp_path):
-    short = tmp_path / "short"  # A real model, said to have a window that is quick to measure.
-    short.mkdir()
+@pytest.fixture
+def short(smollm2, tmp_path):
+    """A real model, said to have a window that is quick to measure."""
+    folder = tmp_path / "short"
+    folder.mkdir()
     for file in smollm2.iterdir():
-        (short / file.name).symlink_to(file)
-    (short / "config.json").unlink()
-    (short / "config.json").write_text(
-        json.dumps(config_of(smollm2) | {"max_position_embeddings": 192})
-    )
+        if file.name != "config.json":
+            (folder / file.name).symlink_to(file)
+    config = config_of(smollm2) | {"max_position_embeddings": 192}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def test_a_share_within_the_window_of_the_base_says_so(smollm2, short, corpus):
+    flags = ["--baseline", short, "--lengths", 192, "--samples", 1, "--data", corpus]
+    report = run_endprompt("eval", smollm2, *flags).stdout
+    assert "Share: 100%" in report
+    assert "does not test a longer one" in report
+
+
+def test_a_poor_share_comes_with_a_command_that_trains(short, corpus, tmp_path):
     flags = ["--target", "4x", "--rope", "linear", "--data", corpus, "--samples", 1]
     *report, command = extend(short, tmp_path / "out", *flags).stdout.splitlines()
     assert "poor" in report[-1]
+    assert "does not test a longer one" not in "".join(report)
     assert int(re.search(r"Share: (\d+)%", "".join(report))[1]) < 50
     plan = run_endprompt(*shlex.split(command)[1:], "--dry-run", cwd=tmp_path).stdout
     assert "192 -> 768" in plan
