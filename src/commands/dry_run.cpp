@@ -45,9 +45,10 @@ std::string time_for(double flops, const Execution& execution, const hf::Archite
   if (hardware.device == DeviceKind::kCpu) {
     // Twice that is usual on a CPU, with two multiply-adds a cycle at 2.5 GHz.
     const double core = 2 * kUtilisation * 2.5e9 * (__builtin_cpu_supports("avx512f") ? 64 : 32);
-    const double seconds = flops / core / omp_get_max_threads();
-    return std::format("{:.2g} hours ({}), an estimate for {} cores; 0 GPU-hours", seconds / 3600,
-                       format_duration(seconds), omp_get_max_threads());
+    const int cores = omp_get_max_threads();
+    const double seconds = flops / core / cores;
+    return std::format("{:.2g} hours ({}), an estimate for {} core{}; 0 GPU-hours", seconds / 3600,
+                       format_duration(seconds), cores, cores == 1 ? "" : "s");
   }
   const double peak = plan.precision == Precision::kFp32 ? 67e12 : 989e12;
   const double seconds = flops / (kUtilisation * peak);
