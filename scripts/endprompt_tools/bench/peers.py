@@ -168,10 +168,11 @@ def generate(model: str, device: str, requests: str) -> Figures:
 def _score(network: Any, length: int, scored: int = 256) -> Any:
     """The end of a prompt, where an exam's answers are."""
     ids = torch.randint(256, (1, length), device=network.device)
-    return network(ids, use_cache=False, logits_to_keep=min(scored, length)).logits.log_softmax(-1)
+    with torch.inference_mode():
+        logits = network(ids, use_cache=False, logits_to_keep=min(scored, length)).logits
+    return logits.log_softmax(-1)
 
 
-@torch.inference_mode()
 def score(model: str, device: str, length: int) -> Figures:
     """Loading, and scoring one prompt."""
     import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
@@ -179,7 +180,6 @@ def score(model: str, device: str, length: int) -> Figures:
     return {"seconds": _timed(device, lambda: _score(_for_inference(model, device), length))}
 
 
-@torch.inference_mode()
 def extend(model: str, device: str, length: int) -> Figures:
     """The least that gives the same report: the base's passes, an export, and the export's."""
     import transformers.models.llama.modeling_llama  # noqa: F401 (so that loading does not)
