@@ -1,4 +1,4 @@
-# A few minutes on two cores: a real model, from its window of 2K to 8K.
+# A short run for a CPU: a real model, from its window of 2K to 8K.
 extends: distill.yaml
 model: HuggingFaceTB/SmolLM-135M
 output: runs/quickstart
