@@ -70,7 +70,7 @@ Verdict compare_with_baseline(const EvalOptions& options) {
           eval::own_text(loaded.engine, tokenizer, probe.lengths.back(), options.seed)};
       probe.by_position = false;  // Its passages are short.
     }
-    return eval::Baseline(probe, loaded.engine, tokenizer);
+    return eval::Baseline(probe, loaded.engine, tokenizer, eval::Baseline::Beyond::kEverySample);
   }();
   const infer::LoadedModel loaded(*weights, place);
   return {baseline.compare(loaded.engine),

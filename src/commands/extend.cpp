@@ -93,7 +93,7 @@ void extend(const ExtendOptions& options, std::ostream& out) {
       spec = with_bands(spec,
                         eval::calibrate(spec, {}, base.engine, tokenizer, probe.frame, searched));
     spdlog::info("measuring the base");
-    return eval::Baseline(probe, base.engine, tokenizer);
+    return eval::Baseline(probe, base.engine, tokenizer, eval::Baseline::Beyond::kOneSample);
   }();
 
   ModelCard card{options.model,

@@ -28,13 +28,15 @@ std::optional<Comparison::Share> Comparison::share() const {
                std::hypot(far.standard_error(), ratio * own.standard_error()) / own.accuracy};
 }
 
-Baseline::Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer)
+Baseline::Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer,
+                   Beyond beyond)
     : probe_(std::move(probe)),
       tokenizer_(tokenizer),
       window_(base.decoder().architecture().reach()),
       drift_(base, probe_.short_texts(tokenizer.bos())) {
   Probe own = probe_;
   own.add_length(window_);
+  if (beyond == Beyond::kOneSample) own.thorough_up_to = window_;
   report_ = measure(own, base, tokenizer);
 }
 

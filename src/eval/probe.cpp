@@ -27,9 +27,9 @@ class Prober {
       : probe_(probe), engine_(engine), tokenizer_(tokenizer), group_(group) {}
 
   Report::Retrieval retrieval(int64_t length) const {
-    const std::vector<Prompt> exam =
-        make_exam(tokenizer_, probe_.text(), probe_.frame, {length, probe_.samples, probe_.depths},
-                  probe_.seed);
+    const int64_t samples = length <= probe_.thorough_up_to ? probe_.samples : 1;
+    const std::vector<Prompt> exam = make_exam(tokenizer_, probe_.text(), probe_.frame,
+                                               {length, samples, probe_.depths}, probe_.seed);
     Sums asked(probe_.depths);
     for (const Prompt& prompt : exam) {
       for (const Prompt::Question& question : prompt.questions) ++asked[question.depth];

@@ -35,7 +35,9 @@ def test_it_needs_no_data_and_is_seeded(base, tmp_path):
     assert report["retrieval"] == json.loads(second.stdout)["retrieval"]
     assert config_of(tmp_path / "a") == config_of(tmp_path / "b")
     assert config_of(tmp_path / "a")["max_position_embeddings"] == 2 * WINDOW
-    assert [row["length"] for row in report["baseline"]["retrieval"]] == [WINDOW, 2 * WINDOW]
+    own, beyond = report["baseline"]["retrieval"]
+    assert [own["length"], beyond["length"]] == [WINDOW, 2 * WINDOW]
+    assert beyond["questions"] <= 16 < report["retrieval"][0]["questions"]  # One prompt, and four.
     assert report["drift"]["kl"] > 0
     assert report["share"] is None  # A random model finds nothing.
     assert "calibration: chose" in first.stderr

@@ -30,8 +30,11 @@ struct Comparison {
 /// What is kept of a base, so that a model can be loaded in its place.
 class Baseline {
  public:
+  /// How many of the probe's samples the base gets at a length beyond its window.
+  enum class Beyond : uint8_t { kEverySample, kOneSample };
+
   /// The probe has text.
-  Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer);
+  Baseline(Probe probe, const infer::Engine& base, const Tokenizer& tokenizer, Beyond beyond);
 
   Comparison compare(const infer::Engine& model) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <ranges>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct Probe {
   std::vector<Tokens> sources;  ///< Of text. Without any, only retrieval is measured.
   bool by_position = true;      ///< Whether the loss is also taken over the longest length.
   Frame frame;
+  /// A longer length gets one sample: enough to show that a base fails beyond its window.
+  int64_t thorough_up_to = std::numeric_limits<int64_t>::max();
 
   Tokens text() const { return {std::from_range, sources | std::views::join}; }
   /// About `samples` stretches, evenly spread over each source that is long enough. Each begins as
