@@ -90,12 +90,16 @@ void File::read_at(int64_t offset, std::span<std::byte> out) const {
 }
 
 void File::write(std::span<const std::byte> bytes) {
+  constexpr size_t kBulk = size_t{1} << 18;
+  const bool bulk = bytes.size() >= kBulk;
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail(path_, "write");
     bytes = bytes.subspan(count);
   }
+  // The disk works while the next piece is made. Only a hint: `sync` reports what fails.
+  if (bulk) ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 void File::sync() {

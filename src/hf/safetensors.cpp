@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include <c10/util/BFloat16.h>
@@ -37,9 +38,13 @@ void read_converting(const File& file, int64_t offset, std::span<float> out) {
 
 template <typename T>
 bool all_finite(std::span<const T> values) {
-  int finite = 1;  // No early exit, so that the loop vectorises.
-  for (const T value : values) finite &= static_cast<int>(std::isfinite(static_cast<float>(value)));
-  return finite != 0;
+  // On the bits and with no early exit, so that the loop vectorises.
+  using Bits = std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>;
+  const auto exponent = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
+  Bits largest = 0;
+  for (const T& value : values)
+    largest = std::max<Bits>(largest, std::bit_cast<Bits>(value) & exponent);
+  return largest != exponent;
 }
 
 Json read_header(const File& file, int64_t& data_start) {

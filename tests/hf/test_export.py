@@ -128,6 +128,18 @@ def test_a_failed_export_leaves_nothing_and_overwrites_nothing(run, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.parametrize(("value", "narrowest"), [(-65504, 0), (-65520, 1), (-3.4e38, 2)])
+def test_a_dtype_takes_every_value_that_stays_finite(value, narrowest, run, tmp_path):
+    base = shutil.copytree(run.settings["model"], tmp_path / "base")
+    weights = load_file(base / "model.safetensors")
+    weights["model.embed_tokens.weight"][500, 1] = value
+    save_file(weights, base / "model.safetensors")
+    run.train(model=base, train__weight_decay=0)
+    for width, dtype in enumerate(["fp16", "bf16", "fp32"]):
+        flags = ["--out", tmp_path / dtype, "--dtype", dtype]
+        run_endprompt("export", run.folder, *flags, status=0 if width >= narrowest else 2)
+
+
 def test_a_hub_id_is_found_in_the_cache_without_python(run, tmp_path, monkeypatch):
     commit = "c0ffee" * 6 + "1234"
     repository = tmp_path / "hub/models--someone--tiny"

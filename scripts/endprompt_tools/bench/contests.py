@@ -202,7 +202,7 @@ class Bench:
             loading = seconds_of("generate", self.model, *nothing, "--device", self.device)
             log = endprompt("train", "--config", self.scratch / "train.json", "--nproc", 1).stderr
             saving = float(re.findall(r"saved .* in ([\d.]+) s", log)[0])
-            exporting = seconds_of("export", run, "--out", run / "export")
+            exporting = seconds_of("export", run, "--out", run / "export", "--dtype", "bf16")
             shutil.rmtree(run)
             return {"load s": loading, "save s": saving, "export s": exporting}
 
