@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <numeric>
 #include <ranges>
 
 #include <spdlog/spdlog.h>
 
+#include "endprompt/base/progress.h"
 #include "endprompt/data/position_plan.h"
 #include "endprompt/eval/exam.h"
 #include "endprompt/ops/buffers.h"
@@ -35,7 +37,7 @@ class Prober {
       for (const Prompt::Question& question : prompt.questions) ++asked[question.depth];
     }
     const double questions = std::reduce(asked.begin(), asked.end());
-    spdlog::info("eval: {} questions in {} prompts of {} tokens", questions, exam.size(), length);
+    spdlog::info("eval: {} questions at {} tokens", questions, length);
     // The right answers at each depth, and then the loss.
     const Sums totals = sum(std::ssize(exam), probe_.depths + 1, [&](int64_t task, Sums& sums) {
       for (const auto [question, given] :
@@ -72,7 +74,10 @@ class Prober {
     const distributed::Job& job = group_.job();
     Sums sums(width);
     Sums dropped(width);
+    ProgressLine line(/*log_interval=*/std::chrono::seconds(10),
+                      /*silence=*/std::chrono::seconds(10));
     for (int64_t index = job.rank(); index < round_up(tasks, job.size()); index += job.size()) {
+      line.show(double(index) / double(tasks), std::format("eval: {} of {} done", index, tasks));
       task(index % tasks, index < tasks ? sums : dropped);
     }
     const at::Tensor total = ops::upload(sums, group_.device());
