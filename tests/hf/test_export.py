@@ -112,11 +112,16 @@ def test_any_checkpoint_can_be_exported_and_extended_again(run, tmp_path):
     assert config_of(further.export())["rope_scaling"]["factor"] == 16
 
 
-def test_a_failed_export_leaves_nothing_and_overwrites_nothing(run, tmp_path):
+def base_with_weight(value, run, tmp_path):
     base = shutil.copytree(run.settings["model"], tmp_path / "base")
     weights = load_file(base / "model.safetensors")
-    weights["model.embed_tokens.weight"][500, 0] = 1e5
+    weights["model.embed_tokens.weight"][500, 0] = value
     save_file(weights, base / "model.safetensors")
+    return base
+
+
+def test_a_failed_export_leaves_nothing_and_overwrites_nothing(run, tmp_path):
+    base = base_with_weight(1e5, run, tmp_path)
     run.train(model=base)
     before = sorted(tmp_path.rglob("*"))
 
@@ -130,10 +135,7 @@ def test_a_failed_export_leaves_nothing_and_overwrites_nothing(run, tmp_path):
 
 @pytest.mark.parametrize(("value", "narrowest"), [(-65504, 0), (-65520, 1), (-3.4e38, 2)])
 def test_a_dtype_takes_every_value_that_stays_finite(value, narrowest, run, tmp_path):
-    base = shutil.copytree(run.settings["model"], tmp_path / "base")
-    weights = load_file(base / "model.safetensors")
-    weights["model.embed_tokens.weight"][500, 1] = value
-    save_file(weights, base / "model.safetensors")
+    base = base_with_weight(value, run, tmp_path)
     run.train(model=base, train__weight_decay=0)
     for width, dtype in enumerate(["fp16", "bf16", "fp32"]):
         flags = ["--out", tmp_path / dtype, "--dtype", dtype]
